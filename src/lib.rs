@@ -1,0 +1,8 @@
+//! redfence, a Redis safety proxy. `docs/architecture.md` is the map.
+//!
+//! A module imports only those listed above it. The first group decides, and touches no socket,
+//! file or clock. The second does the input and output.
+
+pub mod resp;
+
+pub mod command;

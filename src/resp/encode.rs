@@ -1,0 +1,35 @@
+//! Writing the few frames that the proxy makes itself.
+
+/// A type byte and a number: an aggregate's or a bulk string's header, or an integer reply.
+pub fn header(out: &mut Vec<u8>, kind: u8, number: impl itoa::Integer) {
+    out.push(kind);
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    out.extend_from_slice(b"\r\n");
+}
+
+pub fn bulk(out: &mut Vec<u8>, payload: &[u8]) {
+    header(out, b'$', payload.len());
+    out.extend_from_slice(payload);
+    out.extend_from_slice(b"\r\n");
+}
+
+pub fn integer(value: impl itoa::Integer) -> Vec<u8> {
+    let mut out = Vec::new();
+    header(&mut out, b':', value);
+    out
+}
+
+/// An error reply. Line breaks become spaces, so no text can end the frame early.
+pub fn error(text: impl AsRef<[u8]>) -> Vec<u8> {
+    let flat =
+        text.as_ref().iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte });
+    [b'-'].into_iter().chain(flat).chain(*b"\r\n").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_error_stays_one_frame() {
+        assert_eq!(super::error("ERR a\r\n+OK"), b"-ERR a  +OK\r\n");
+    }
+}
