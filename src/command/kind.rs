@@ -17,6 +17,8 @@ pub enum Kind {
     Hijack,
     /// POST or `Host:`, which Redis takes for a web page attacking it, and hangs up.
     Http,
+    /// Has a NUL in its name or subcommand. Redis may run it as any command, so it is never sent.
+    Garbled,
     Auth,
     Hello,
     Select,

@@ -1,5 +1,19 @@
 //! What the proxy knows about each command.
 
+mod builtin;
+mod cost;
+mod entry;
+mod groups;
+mod keys;
 mod kind;
+mod learn;
+mod names;
+mod options;
+mod table;
+#[cfg(test)]
+mod tests;
 
+pub use entry::{Command, CommandId};
+pub use groups::Groups;
 pub use kind::{Channels, Kind};
+pub use table::Table;
