@@ -6,3 +6,7 @@
 pub mod resp;
 
 pub mod command;
+
+pub mod rules;
+
+pub mod config;

@@ -1,0 +1,6 @@
+# No rules: every command passes unchanged.
+extends: none
+
+tests:
+  - { command: FLUSHALL, expect: allow }
+  - { command: KEYS *, expect: allow }

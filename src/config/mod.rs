@@ -1,0 +1,3 @@
+//! What the operator has asked for.
+
+pub mod rule_files;

@@ -1,0 +1,114 @@
+//! Finds the rules whose key patterns match a key, in a time that does not grow with their number.
+//!
+//! Nearly every pattern has some text that each matching key must contain. One automaton looks for
+//! all those anchors in a single pass over the key, and only the rules that it finds are tried.
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError};
+use foldhash::HashMap;
+use regex_syntax::hir::{Hir, HirKind};
+use smallvec::SmallVec;
+
+use super::rule::Rule;
+use super::{RuleId, glob};
+
+/// A DFA is the fastest, but takes up to a kilobyte for each byte of anchor.
+const MAX_DFA_BYTES: usize = 64 * 1024;
+
+pub(super) type RuleIds = SmallVec<[RuleId; 16]>;
+
+/// Texts of which a matching key contains at least one.
+type Anchor = Vec<Vec<u8>>;
+
+pub(super) struct KeyIndex {
+    automaton: AhoCorasick,
+    /// Indexed by the automaton's pattern.
+    anchored: Vec<Vec<RuleId>>,
+    /// Rules with a pattern that has no anchor, to be tried on every key.
+    unanchored: RuleIds,
+}
+
+impl KeyIndex {
+    pub fn new(rules: &[Rule]) -> Result<Self, BuildError> {
+        let patterns: Vec<_> = rules
+            .iter()
+            .flat_map(|rule| anchors(rule).into_iter().map(|it| (rule.id, it)))
+            .collect();
+        let mut sharers = HashMap::<&[u8], usize>::default();
+        for text in patterns.iter().flat_map(|(_, anchors)| anchors).flatten() {
+            *sharers.entry(text).or_default() += 1;
+        }
+
+        let mut by_text = HashMap::<&[u8], Vec<RuleId>>::default();
+        let mut unanchored = RuleIds::new();
+        for (rule, anchors) in &patterns {
+            // Of `user:*:cart` and `user:*:likes`, the ends tell them apart.
+            let rarest = anchors.iter().min_by_key(|anchor| {
+                let sharers = anchor.iter().map(|text| sharers[&text[..]]).max();
+                (sharers, std::cmp::Reverse(shortest(anchor)))
+            });
+            match rarest {
+                Some(anchor) => {
+                    anchor.iter().for_each(|text| by_text.entry(text).or_default().push(*rule));
+                }
+                None => unanchored.push(*rule),
+            }
+        }
+        unanchored.dedup();
+
+        let (texts, anchored): (Vec<_>, _) = by_text.into_iter().unzip();
+        let is_small = texts.iter().map(|text| text.len()).sum::<usize>() <= MAX_DFA_BYTES;
+        let kind = is_small.then_some(AhoCorasickKind::DFA);
+        let automaton = AhoCorasick::builder().kind(kind).prefilter(false).build(texts)?;
+        Ok(Self { automaton, anchored, unanchored })
+    }
+
+    /// In order, the rules whose `keys` and `key_regex` hold for `key`.
+    #[inline]
+    pub fn matching(&self, rules: &[Rule], key: &[u8]) -> RuleIds {
+        let mut found = RuleIds::from_slice(&self.unanchored);
+        for anchor in self.automaton.find_overlapping_iter(key) {
+            for &rule in &self.anchored[anchor.pattern()] {
+                if let Err(place) = found.binary_search(&rule) {
+                    found.insert(place, rule);
+                }
+            }
+        }
+        found.retain(|rule| rules[rule.index()].matcher.holds_for_key(key));
+        found
+    }
+}
+
+/// The possible anchors of each pattern. Where a rule has both kinds, its globs are enough.
+fn anchors(rule: &Rule) -> Vec<Vec<Anchor>> {
+    let matcher = &rule.matcher;
+    if !matcher.key_globs.is_empty() {
+        let of_glob =
+            |it: &Vec<u8>| glob::literals(it).into_iter().map(|text| vec![text]).collect();
+        return matcher.key_globs.iter().map(of_glob).collect();
+    }
+    let parse = |text| {
+        regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(text).ok()
+    };
+    let trees = matcher.key_regexes.iter().map(|regex| parse(regex.as_str()));
+    trees.map(|tree| tree.as_ref().map(regex_anchors).unwrap_or_default()).collect()
+}
+
+/// The parser limits nesting, and with it this recursion.
+fn regex_anchors(regex: &Hir) -> Vec<Anchor> {
+    match regex.kind() {
+        HirKind::Literal(text) => vec![vec![text.0.to_vec()]],
+        HirKind::Capture(group) => regex_anchors(&group.sub),
+        HirKind::Repetition(repeated) if repeated.min > 0 => regex_anchors(&repeated.sub),
+        HirKind::Concat(parts) => parts.iter().flat_map(regex_anchors).collect(),
+        HirKind::Alternation(branches) => {
+            let best = |branch| regex_anchors(branch).into_iter().max_by_key(shortest);
+            let each: Option<Vec<_>> = branches.iter().map(best).collect();
+            each.map(|anchors| anchors.concat()).into_iter().collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn shortest(anchor: &Anchor) -> Option<usize> {
+    anchor.iter().map(Vec::len).min()
+}

@@ -1,0 +1,106 @@
+//! Warnings about rules that are legal, but cannot do what they say.
+
+use super::limits::{Limit, UNLIMITED};
+use super::rewrite::Rewritable;
+use super::rule::Rule;
+use super::{Action, Mode, Problems, Source};
+use crate::command::{Command, Table};
+
+pub(super) fn warnings(rules: &[Rule], sources: &[Source], table: &Table) -> Problems {
+    let mut warnings = Problems::default();
+    for rule in rules.iter().filter(|rule| !rule.origin.is_pack) {
+        let (earlier, later) = (&rules[..rule.id.index()], &rules[rule.id.index() + 1..]);
+        let flaw = unmatchable(rule, table)
+            .or_else(|| shadowed(rule, earlier, sources, table))
+            .or_else(|| idle_allow(rule, later, table))
+            .or_else(|| warns_too_late(rule));
+        if let Some(flaw) = flaw {
+            let message = format!("rule '{}' {flaw}", rule.name);
+            warnings.warning(&sources[rule.origin.source], rule.at, &message);
+        }
+    }
+    warnings
+}
+
+fn unmatchable(rule: &Rule, table: &Table) -> Option<String> {
+    if rule.reached(table).next().is_none() {
+        let is_module = rule.commands.may_reach(table.unknown());
+        return (!is_module).then(|| "never applies: none of its commands has keys".into());
+    }
+    let count = rule.matcher.arg_count()?;
+    let fits = |command: &Command| {
+        let reach = rule.commands.always(command);
+        reach.is_none_or(|reach| command.accepts(usize::from(reach.first_arg) + count))
+    };
+    (!rule.reached(table).any(fits)).then(|| {
+        format!(
+            "never applies: none of its commands takes {count} argument(s); end `args` with \"...\""
+        )
+    })
+}
+
+/// Names the first concern that an earlier rule always decides.
+fn shadowed(rule: &Rule, earlier: &[Rule], sources: &[Source], table: &Table) -> Option<String> {
+    earlier.iter().find_map(|other| {
+        let covers = (other.mode == Mode::Enforce || rule.mode == Mode::Observe)
+            && other.matcher.covers(&rule.matcher)
+            && other.commands.covers(&rule.commands);
+        let concern = covers.then(|| shared_concern(other, rule, table))??;
+        let (name, place) = (&other.name, other.place(sources));
+        Some(format!("never decides `{concern}`: rule '{name}' at {place} does so first"))
+    })
+}
+
+fn shared_concern(first: &Rule, second: &Rule, table: &Table) -> Option<String> {
+    let decides_action = |command: &Command| match first.action_for(Rewritable::of(command)) {
+        None | Some(Action::Warn) => false,
+        // It may leave a protected command to a later rule that names it.
+        Some(Action::Allow) if second.action != Some(Action::Deny) && !names(first, command) => {
+            false
+        }
+        // It needs every key to match, where a later rule needs one.
+        Some(Action::Allow) if first.matcher.has_keys() => {
+            second.action == Some(Action::Allow)
+                || second.matcher.key_globs == first.matcher.key_globs
+        }
+        Some(_) => true,
+    };
+    if second.action.is_some() && second.reached(table).all(decides_action) {
+        return Some("action".into());
+    }
+    let both = |is_set: &dyn Fn(&Rule) -> bool| is_set(first) && is_set(second);
+    let limit = Limit::ALL.into_iter().find_map(|limit| {
+        let warn = both(&|rule| rule.limits[limit].warn.is_some()).then_some("warn");
+        let deny = both(&|rule| rule.limits[limit].deny.is_some()).then_some("deny");
+        deny.or(warn).map(|bound| format!("{}.{bound}", limit.concern().as_str()))
+    });
+    limit
+        .or_else(|| both(&|rule| rule.rate.is_some()).then(|| "rate".into()))
+        .or_else(|| both(&|rule| rule.lazy_free.is_some()).then(|| "lazy_free".into()))
+}
+
+/// An `allow` that names no command, with none of the operator's rules behind it to override.
+fn idle_allow(rule: &Rule, later: &[Rule], table: &Table) -> Option<String> {
+    let restricts =
+        |other: &Rule| !other.origin.is_pack && other.action.is_some_and(|it| it != Action::Allow);
+    let is_idle = rule.action == Some(Action::Allow)
+        && !later.iter().any(restricts)
+        && !rule.reached(table).any(|command| names(rule, command));
+    is_idle.then(|| {
+        "allows nothing more: to lift a pack's rule, name the command or \"@admin\"; to lift a limit, set it to none".into()
+    })
+}
+
+/// Of a command that the rule reaches.
+fn names(rule: &Rule, command: &Command) -> bool {
+    rule.commands.always(command).is_none_or(|reach| reach.is_named)
+}
+
+fn warns_too_late(rule: &Rule) -> Option<String> {
+    Limit::ALL.into_iter().find_map(|limit| {
+        let (warn, deny) = rule.limits[limit].warn.zip(rule.limits[limit].deny)?;
+        let name = limit.concern().as_str();
+        (warn > deny && warn != UNLIMITED)
+            .then(|| format!("never warns of `{name}`: it denies less"))
+    })
+}

@@ -1,0 +1,154 @@
+//! Rule files, and the verdict that they give on a request. `docs/rules.md` describes the language.
+//!
+//! ```text
+//! text --yaml--> syntax --compile--> rule --> plan (for each command), index (of key patterns)
+//! request --concerns?--> findings --> trial --> verdict and hits
+//! ```
+
+mod compile;
+mod expectation;
+mod findings;
+pub mod glob;
+mod index;
+mod limits;
+mod lint;
+mod matcher;
+mod partial;
+mod plan;
+mod problems;
+mod rate;
+mod refusal;
+mod rewrite;
+mod rule;
+mod selector;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod trial;
+pub mod units;
+mod verdict;
+mod words;
+pub mod yaml;
+
+use std::sync::Arc;
+
+pub use problems::{Problems, Source};
+pub use refusal::Refusal;
+pub use verdict::{Action, Caller, Concern, Hit, Judgement, Mode, Now, RuleId, Verdict};
+
+use crate::command::{Command, Table};
+use crate::resp::Request;
+use plan::{Gate, Plan};
+use rule::Rule;
+use trial::Trial;
+
+/// Compiled rules, shared by all workers.
+pub struct Rules {
+    /// Indexed by command, and apart from the plans so that the busy ones stay in cache.
+    gates: Vec<Gate>,
+    plans: Vec<Plan>,
+    rules: Vec<Rule>,
+    index: index::KeyIndex,
+    table: Arc<Table>,
+    sources: Vec<Source>,
+    expectations: Vec<expectation::Expectation>,
+    warnings: Problems,
+}
+
+impl Rules {
+    /// False if [`judge`](Self::judge) would pass the request and record nothing.
+    #[inline]
+    pub fn concerns(&self, command: &Command, request: Request) -> bool {
+        let gate = &self.gates[command.id.index()];
+        gate.stops(request) || gate.watches_keys && self.matches_a_key(command, request)
+    }
+
+    fn matches_a_key(&self, command: &Command, request: Request) -> bool {
+        let mut keys = command.keys(request).filter_map(|at| request.arg(at));
+        keys.any(|key| !self.index.matching(&self.rules, key).is_empty())
+    }
+
+    /// Gives the verdict and appends the hits. Call it once for each request: it debits rates.
+    pub fn judge(
+        &self,
+        command: &Command,
+        request: Request,
+        caller: &Caller,
+        now: Now,
+        hits: &mut Vec<Hit>,
+    ) -> Judgement {
+        let plan = &self.plans[command.id.index()];
+        let mut run = |mode| {
+            let first_hit = hits.len();
+            Trial { rules: self, plan, command, request, caller, now, mode, hits, first_hit }.run()
+        };
+        let judgement = if plan.has_enforced { run(Mode::Enforce) } else { Verdict::Pass.into() };
+        if plan.has_observed {
+            run(Mode::Observe);
+        }
+        judgement
+    }
+
+    /// A refusal in a rule's name, for when its rewrite cannot be carried out.
+    pub fn refusal(&self, rule: RuleId, command: &Command, why: &str, instead: &str) -> Refusal {
+        Refusal::new(self.rule(rule), &selector::title(command), &[why, instead])
+    }
+
+    /// Goes on with what clients owe under `old`, for each rate whose name and settings are the same.
+    pub fn inherit(&mut self, old: &Self) {
+        for rule in &mut self.rules {
+            let Some(Some(rate)) = &mut rule.rate else { continue };
+            if let Some(old) = old.rules.iter().find(|it| it.name == rule.name).and_then(Rule::rate)
+            {
+                rate.inherit(old);
+            }
+        }
+    }
+
+    /// The table that the rules were compiled for.
+    #[inline]
+    pub fn table(&self) -> &Arc<Table> {
+        &self.table
+    }
+
+    /// In order: the files' rules, then the pack's.
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = RuleId> {
+        self.rules.iter().map(|rule| rule.id)
+    }
+
+    pub fn name(&self, rule: RuleId) -> &str {
+        &self.rule(rule).name
+    }
+
+    /// A rule's file and line.
+    pub fn place(&self, rule: RuleId) -> String {
+        self.rule(rule).place(&self.sources)
+    }
+
+    /// Rules that are legal, but can never do what they say.
+    pub fn warnings(&self) -> &Problems {
+        &self.warnings
+    }
+
+    /// Warnings of the rules whose `until` has passed.
+    pub fn ended(&self, now: Now) -> Problems {
+        let mut warnings = Problems::default();
+        for rule in &self.rules {
+            if let Some(until) = rule.matcher.until.filter(|&until| until <= now.wall) {
+                let message = format!("rule '{}' ended at {until}, and can be removed", rule.name);
+                warnings.warning(&self.sources[rule.origin.source], rule.at, &message);
+            }
+        }
+        warnings
+    }
+
+    /// The JSON Schema of a rule file.
+    pub fn schema() -> schemars::Schema {
+        yaml::schema::<syntax::File>()
+    }
+
+    #[inline]
+    fn rule(&self, id: RuleId) -> &Rule {
+        &self.rules[id.index()]
+    }
+}

@@ -1,0 +1,92 @@
+//! What the rules mean for each command, worked out once.
+
+use super::limits::{Limit, PerLimit, UNLIMITED};
+use super::rewrite::Rewritable;
+use super::rule::Rule;
+use super::{Action, Mode, RuleId};
+use crate::command::Command;
+use crate::resp::Request;
+
+pub(super) struct Plan {
+    /// In order, the rules that reach the command whatever its keys.
+    pub general: Vec<RuleId>,
+    /// Whether any rule reaches it by key.
+    pub has_keyed: bool,
+    pub has_enforced: bool,
+    pub has_observed: bool,
+    pub has_rate: bool,
+    /// Whether a pack denies or rewrites it, which only a rule that names it can lift.
+    pub is_protected: bool,
+    pub form: Option<Rewritable>,
+    /// The largest amounts that no rule notices.
+    pub floors: PerLimit<u64>,
+    /// Tells the requests that may be over a floor.
+    pub size_gate: Gate,
+    /// Tells the requests that may need judging.
+    pub gate: Gate,
+}
+
+/// Bounds on a request that take no reading of its arguments.
+#[derive(Clone, Copy)]
+pub(super) struct Gate {
+    bytes: usize,
+    argc: usize,
+    /// Whether a request within the bounds still concerns a rule that matches one of its keys.
+    pub watches_keys: bool,
+}
+
+impl Gate {
+    #[inline]
+    pub fn stops(&self, request: Request) -> bool {
+        request.bytes().len() > self.bytes || request.argc() > self.argc
+    }
+}
+
+impl Plan {
+    pub fn new(command: &Command, rules: &[Rule]) -> Self {
+        let rules: Vec<_> = rules.iter().filter(|rule| rule.may_apply_to(command)).collect();
+        let any = |holds: &dyn Fn(&Rule) -> bool| rules.iter().any(|rule| holds(rule));
+        let form = Rewritable::of(command);
+
+        let floors = PerLimit::from_fn(|limit| match limit {
+            Limit::PatternSize if !command.takes_patterns() => UNLIMITED,
+            _ => rules.iter().map(|rule| rule.limits[limit].floor()).min().unwrap_or(UNLIMITED),
+        });
+        let floor = |limit| usize::try_from(floors[limit]).unwrap_or(usize::MAX);
+        let reads_numbers =
+            floors[Limit::ValueSize].min(floors[Limit::TouchedElements]) < UNLIMITED;
+        let most_args = if reads_numbers { command.self_evident_argc() } else { usize::MAX };
+        let size_gate = Gate {
+            bytes: floor(Limit::ValueSize).min(floor(Limit::PatternSize)),
+            argc: floor(Limit::TouchedElements).min(most_args),
+            watches_keys: false,
+        };
+
+        let acts = |rule: &Rule| {
+            rule.action_for(form).is_some()
+                || rule.lazy_free_for(form) == Some(true) && command.name() != "unlink"
+                || rule.rate().is_some()
+        };
+        let always = any(&|rule| acts(rule) && !rule.matcher.has_keys());
+        let protects = |rule: &Rule| {
+            rule.origin.is_pack
+                && matches!(rule.action_for(form), Some(Action::Deny | Action::Rewrite))
+        };
+        Self {
+            general: rules.iter().filter(|it| !it.matcher.has_keys()).map(|it| it.id).collect(),
+            has_keyed: any(&|rule| rule.matcher.has_keys()),
+            has_enforced: any(&|rule| rule.mode == Mode::Enforce),
+            has_observed: any(&|rule| rule.mode == Mode::Observe),
+            has_rate: any(&|rule| rule.rate().is_some()),
+            is_protected: any(&protects),
+            form,
+            floors,
+            size_gate,
+            gate: Gate {
+                argc: if always { 0 } else { size_gate.argc },
+                watches_keys: any(&acts),
+                ..size_gate
+            },
+        }
+    }
+}

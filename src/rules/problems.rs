@@ -1,0 +1,132 @@
+//! What is wrong with a file, shown where it is.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use regex::Regex;
+use serde_saphyr::Location;
+
+/// A wrong file can be any file, and nobody reads past this many.
+const MAX_SHOWN: usize = 100;
+
+/// The credentials in a URL, and whatever follows a key for a password.
+static SECRET: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?i)://(.*)@|pass\w*["']?\s*[:=]\s*(.+)"#).expect("valid"));
+
+/// The text of a file, and what to call it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+impl Source {
+    pub(super) fn content(&self) -> &str {
+        self.text.trim_start_matches('\u{feff}')
+    }
+}
+
+/// Errors or warnings, each with its file, line and excerpt.
+#[derive(Clone, Debug, Default)]
+pub struct Problems {
+    shown: Vec<Problem>,
+    count: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Problem {
+    file: String,
+    line: usize,
+    text: String,
+}
+
+impl Problems {
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    pub(super) fn error(&mut self, source: &Source, at: Option<Location>, message: &str) {
+        self.add(Level::ERROR, source, at, message);
+    }
+
+    pub(super) fn warning(&mut self, source: &Source, at: Location, message: &str) {
+        self.add(Level::WARNING, source, Some(at), message);
+    }
+
+    pub(super) fn has_line(&self, source: &Source, at: Location) -> bool {
+        self.shown.iter().any(|it| it.file == source.name && it.line as u64 == at.line())
+    }
+
+    fn add(&mut self, level: Level, source: &Source, at: Option<Location>, message: &str) {
+        self.count += 1;
+        if self.shown.len() == MAX_SHOWN {
+            return;
+        }
+        let line = at.map_or(0, |at| at.line() as usize);
+        let text = render(level, source, at.filter(|_| line > 0), message);
+        let file = source.name.clone();
+        let place = self.shown.partition_point(|it| (&it.file, it.line) <= (&file, line));
+        self.shown.insert(place, Problem { file, line, text });
+    }
+}
+
+fn render(level: Level, source: &Source, at: Option<Location>, message: &str) -> String {
+    let Some(at) = at else {
+        let title = level.primary_title(format!("{}: {message}", source.name));
+        return Renderer::plain().render(&[annotate_snippets::Group::with_title(title)]);
+    };
+    let number = at.line() as usize;
+    let line = without_secrets(source.content().lines().nth(number - 1).unwrap_or_default());
+    let offset = |chars| line.char_indices().nth(chars).map_or(line.len(), |(offset, _)| offset);
+    let first = (at.column() as usize).saturating_sub(1);
+    let span = offset(first)..offset(first + at.span().len().max(1) as usize);
+    let excerpt = Snippet::source(&line)
+        .path(&source.name)
+        .line_start(number)
+        .annotation(AnnotationKind::Primary.span(span));
+    Renderer::plain().render(&[level.primary_title(without_secrets(message)).element(excerpt)])
+}
+
+/// Keeps each character's column.
+fn without_secrets(text: &str) -> String {
+    let secrets = SECRET.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+    let secrets: Vec<_> = secrets.map(|secret| secret.range()).collect();
+    let is_secret = |at| secrets.iter().any(|secret| secret.contains(&at));
+    text.char_indices().map(|(at, char)| if is_secret(at) { '*' } else { char }).collect()
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let texts: Vec<_> = self.shown.iter().map(|problem| &*problem.text).collect();
+        out.write_str(&texts.join("\n\n"))?;
+        match self.count - self.shown.len() {
+            0 => Ok(()),
+            hidden => write!(out, "\n\nand {hidden} more"),
+        }
+    }
+}
+
+impl std::error::Error for Problems {}
+
+/// Says that `word` is not a known `thing`, and offers the nearest that is, or all of a few.
+pub(super) fn unknown<S: AsRef<str>>(thing: &str, word: &str, known: &[S]) -> String {
+    let known = known.iter().map(AsRef::as_ref);
+    let lower: String = word.to_lowercase().chars().take(64).collect();
+    let likeness = |other: &str| {
+        let other = other.to_lowercase();
+        strsim::normalized_damerau_levenshtein(&lower, &other)
+            + strsim::jaro_winkler(&lower, &other)
+    };
+    let nearest = known.clone().map(|it| (likeness(it), it)).max_by(|a, b| a.0.total_cmp(&b.0));
+    let advice = match nearest {
+        Some((likeness, nearest)) if likeness > 1.35 => format!("; did you mean `{nearest}`?"),
+        _ if known.len() <= 20 => format!("; expected {}", known.collect::<Vec<_>>().join(", ")),
+        _ => String::new(),
+    };
+    format!("unknown {thing} `{word}`{advice}")
+}

@@ -1,0 +1,172 @@
+//! One rule, compiled.
+
+use serde_saphyr::Location;
+
+use super::limits::{Bounds, Limit, PerLimit};
+use super::matcher::Matcher;
+use super::rate::Rate;
+use super::rewrite::{DEFAULT_MAX_COUNT, Rewritable};
+use super::selector::Selector;
+use super::words::{Reader, boolean, choose, is_none};
+use super::{Action, Concern, Hit, Mode, RuleId, Source, syntax, units};
+use crate::command::{Command, Table};
+
+const MAX_NAME_LEN: usize = 100;
+
+pub(super) struct Rule {
+    pub id: RuleId,
+    pub name: String,
+    pub origin: Origin,
+    pub at: Location,
+    pub mode: Mode,
+    pub commands: Selector,
+    pub matcher: Matcher,
+    pub message: Option<String>,
+    pub action: Option<Action>,
+    pub scope: Option<Vec<u8>>,
+    pub max_count: u64,
+    pub lazy_free: Option<bool>,
+    pub limits: PerLimit<Bounds>,
+    /// `Some(None)` is `limit: none`.
+    pub rate: Option<Option<Rate>>,
+}
+
+/// The file that a rule comes from.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    /// An index into the sources.
+    pub source: usize,
+    pub is_pack: bool,
+    pub mode: Mode,
+}
+
+impl Rule {
+    pub fn read(
+        reader: &mut Reader,
+        rule: &syntax::Rule,
+        id: RuleId,
+        origin: Origin,
+        table: &Table,
+    ) -> Self {
+        let anything = syntax::Match::default();
+        let fields = rule.matcher.as_ref().unwrap_or(&anything);
+        let problems_before = reader.problems.len();
+        let compiled = Self {
+            id,
+            name: reader.one(&rule.name, name).unwrap_or_default(),
+            origin,
+            at: rule.name.at,
+            mode: reader.one(&rule.mode, mode).unwrap_or(origin.mode),
+            commands: Selector::read(reader, &fields.commands, table),
+            matcher: Matcher::read(reader, fields, rule.until.as_ref()),
+            message: rule.message.as_ref().map(|message| one_line(&message.text)),
+            action: reader.one(&rule.action, action),
+            scope: rule.scope.as_ref().map(|scope| scope.text.clone().into()),
+            max_count: reader.one(&rule.max_count, max_count).unwrap_or(DEFAULT_MAX_COUNT),
+            lazy_free: reader.one(&rule.lazy_free, boolean),
+            limits: PerLimit::from_fn(|limit| {
+                rule.limits.as_ref().map(|limits| limit.read(reader, limits)).unwrap_or_default()
+            }),
+            rate: rule.rate.as_ref().map(|rate| {
+                if is_none(&rate.limit.text) { None } else { Rate::read(reader, rate) }
+            }),
+        };
+        // A value that did not parse would only be reported again as missing.
+        if reader.problems.len() == problems_before {
+            compiled.check_rewrite(reader, rule, table);
+        }
+        compiled
+    }
+
+    fn check_rewrite(&self, reader: &mut Reader, written: &syntax::Rule, table: &Table) {
+        let rewrites = written.action.as_ref().filter(|_| self.action == Some(Action::Rewrite));
+        let forms: Vec<_> = self.reached(table).map(Rewritable::of).collect();
+        let rewrites_a = |form| rewrites.is_some() && forms.contains(&Some(form));
+        if let Some(action) = rewrites {
+            if forms.contains(&None) {
+                let message = "only KEYS, the SCAN family, DEL, FLUSHDB and FLUSHALL can be \
+                               rewritten; name them, and no others, in `match.commands`";
+                reader.error(action.at, message);
+            } else if rewrites_a(Rewritable::Flush) && self.scope.as_ref().is_none_or(Vec::is_empty)
+            {
+                reader.error(
+                    action.at,
+                    "rewriting a flush needs `scope`, a glob of the keys to delete",
+                );
+            }
+        }
+        if let Some(scope) = written.scope.as_ref().filter(|_| !rewrites_a(Rewritable::Flush)) {
+            reader.error(scope.at, "`scope` needs `action: rewrite` on FLUSHDB or FLUSHALL");
+        }
+        if let Some(count) = written.max_count.as_ref().filter(|_| !rewrites_a(Rewritable::Scan)) {
+            reader.error(count.at, "`max_count` needs `action: rewrite` on the SCAN family");
+        }
+    }
+
+    /// The commands that it can apply to.
+    pub fn reached<'a>(&self, table: &'a Table) -> impl Iterator<Item = &'a Command> {
+        table.commands().iter().filter(|command| self.may_apply_to(command))
+    }
+
+    pub fn may_apply_to(&self, command: &Command) -> bool {
+        self.commands.may_reach(command) && (command.takes_keys() || !self.matcher.has_keys())
+    }
+
+    pub fn sets_nothing(&self) -> bool {
+        self.action.is_none()
+            && self.lazy_free.is_none()
+            && self.rate.is_none()
+            && !Limit::ALL.iter().any(|&limit| self.limits[limit].is_set())
+    }
+
+    /// On DEL, `rewrite` means `lazy_free` and leaves the action open.
+    pub fn action_for(&self, form: Option<Rewritable>) -> Option<Action> {
+        self.action.filter(|&action| (action, form) != (Action::Rewrite, Some(Rewritable::Del)))
+    }
+
+    pub fn lazy_free_for(&self, form: Option<Rewritable>) -> Option<bool> {
+        match form {
+            Some(Rewritable::Del) if self.action == Some(Action::Rewrite) => Some(true),
+            Some(Rewritable::Del | Rewritable::Flush) => self.lazy_free,
+            _ => None,
+        }
+    }
+
+    pub fn rate(&self) -> Option<&Rate> {
+        self.rate.as_ref()?.as_ref()
+    }
+
+    /// Its file and line.
+    pub fn place(&self, sources: &[Source]) -> String {
+        format!("{}:{}", sources[self.origin.source].name, self.at.line())
+    }
+
+    pub fn hit(&self, action: Action, concern: Concern, key: Option<usize>) -> Hit {
+        Hit { rule: self.id, action, mode: self.mode, concern, key, amount: None }
+    }
+}
+
+pub(super) fn mode(text: &str) -> Result<Mode, String> {
+    choose("mode", text, &Mode::ALL.map(|mode| (mode.as_str(), mode)))
+}
+
+pub(super) fn action(text: &str) -> Result<Action, String> {
+    choose("action", text, &Action::ALL.map(|action| (action.as_str(), action)))
+}
+
+fn name(text: &str) -> Result<String, String> {
+    if (1..=MAX_NAME_LEN).contains(&text.chars().count()) && !text.contains(char::is_control) {
+        Ok(text.into())
+    } else {
+        Err(format!("a rule's name is one line of 1 to {MAX_NAME_LEN} characters"))
+    }
+}
+
+fn max_count(text: &str) -> Result<u64, String> {
+    Some(units::count(text)?).filter(|&count| count > 0).ok_or("`max_count` is at least 1".into())
+}
+
+fn one_line(text: &str) -> String {
+    let words = text.split(|char: char| char.is_whitespace() || char.is_control());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}

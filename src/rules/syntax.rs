@@ -1,0 +1,135 @@
+//! A rule file as it is written. The comments on fields are what editors show.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::words::{Word, Words};
+
+/// What redfence lets through, refuses and rewrites.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(title = "redfence rules", deny_unknown_fields)]
+pub(super) struct File {
+    /// The pack whose rules follow this file's.
+    #[schemars(extend("enum" = ["default", "strict", "flushable", "none"]))]
+    pub extends: Option<Word>,
+    /// Whether this file's rules act, or only record what they would do.
+    #[schemars(extend("enum" = ["enforce", "observe"]))]
+    pub mode: Option<Word>,
+    /// Each concern is decided by the first matching rule that sets it.
+    pub rules: Option<Vec<Rule>>,
+    /// Verdicts that `redfence check` confirms.
+    pub tests: Option<Vec<Test>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Rule {
+    /// Shown in refusals, logs and metrics.
+    pub name: Word,
+    /// Which requests the rule is about. Every field must hold.
+    #[serde(rename = "match")]
+    pub matcher: Option<Match>,
+    /// What to do with the command itself.
+    #[schemars(extend("enum" = ["allow", "warn", "deny", "rewrite"]))]
+    pub action: Option<Word>,
+    /// For a rewritten FLUSHDB or FLUSHALL: a glob of the keys that it deletes.
+    pub scope: Option<Word>,
+    /// For a rewritten SCAN, HSCAN, SSCAN or ZSCAN: the largest COUNT. 1000 if left out.
+    pub max_count: Option<Word>,
+    /// Whether DEL is sent as UNLINK, and flushes as ASYNC.
+    #[schemars(with = "Option<bool>")]
+    pub lazy_free: Option<Word>,
+    /// How large a request may be.
+    pub limits: Option<Limits>,
+    /// How fast requests may come.
+    pub rate: Option<Rate>,
+    /// Told to a refused client: why, and what to do instead.
+    pub message: Option<Word>,
+    /// When the rule ends, such as 2030-03-01T06:00:00Z.
+    pub until: Option<Word>,
+    /// Overrides the file's mode.
+    #[schemars(extend("enum" = ["enforce", "observe"]))]
+    pub mode: Option<Word>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Match {
+    /// Commands (GET), subcommands (CONFIG SET) or groups ("@write").
+    pub commands: Option<Words>,
+    /// Globs, as KEYS reads them.
+    pub keys: Option<Words>,
+    /// Regular expressions, found anywhere in a key unless anchored.
+    pub key_regex: Option<Words>,
+    /// One glob for each argument after the command, in any case. "..." stands for any number.
+    pub args: Option<Words>,
+    /// ACL users, as globs.
+    pub users: Option<Words>,
+    /// Client addresses or ranges, such as 10.0.0.0/8.
+    pub addresses: Option<Words>,
+    /// Names set by CLIENT SETNAME, as globs.
+    pub client_names: Option<Words>,
+    /// Database numbers.
+    pub dbs: Option<Words>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Limits {
+    /// The size of any one argument, or of the string that a write at an offset makes.
+    pub value_size: Option<Bounds>,
+    /// How many elements or keys one command lists or asks for.
+    pub touched_elements: Option<Bounds>,
+    /// The size of a glob in KEYS, MATCH, PSUBSCRIBE or PUBSUB CHANNELS.
+    pub pattern_size: Option<Bounds>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Bounds {
+    /// The most that passes unrecorded, or none.
+    pub warn: Option<Word>,
+    /// The most that passes, or none.
+    pub deny: Option<Word>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Rate {
+    /// Commands (2000/s) or request bytes (10mb/s) in a period, or none.
+    pub limit: Word,
+    /// Who shares one allowance. The whole rule if left out.
+    #[schemars(extend("enum" = ["rule", "connection", "address", "user", "key"]))]
+    pub per: Option<Word>,
+    /// How much may come at once. One period's worth if left out.
+    pub burst: Option<Word>,
+    /// The longest that a request waits before it is refused instead. 100ms if left out.
+    pub max_delay: Option<Word>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Test {
+    /// As typed into redis-cli, or a list of arguments.
+    pub command: Words,
+    /// Adds a last argument of this size.
+    pub value_size: Option<Word>,
+    /// The ACL user. "default" if left out.
+    pub user: Option<Word>,
+    /// The database. 0 if left out.
+    pub db: Option<Word>,
+    /// The client's address. 127.0.0.1 if left out.
+    pub address: Option<Word>,
+    /// The name set by CLIENT SETNAME.
+    pub client_name: Option<Word>,
+    /// Whether the command comes inside MULTI.
+    #[schemars(with = "Option<bool>")]
+    pub in_transaction: Option<Word>,
+    /// When the command comes. Now if left out.
+    pub at: Option<Word>,
+    /// The verdict.
+    #[schemars(extend("enum" = ["allow", "warn", "deny", "rewrite"]))]
+    pub expect: Word,
+    /// The rule that must be behind it.
+    pub rule: Option<Word>,
+}
