@@ -9,4 +9,22 @@ pub mod command;
 
 pub mod rules;
 
+pub mod rewrite;
+
+pub mod session;
+
+// Input and output.
+
 pub mod config;
+
+pub mod telemetry;
+
+pub mod net;
+
+pub mod upstream;
+
+pub mod proxy;
+
+pub mod admin;
+
+pub mod cli;

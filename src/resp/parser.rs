@@ -97,7 +97,7 @@ pub struct Parser {
 
 impl Parser {
     /// Frames the request at the front of `input`. After an error, a call with wider limits may follow.
-    #[inline]
+    #[inline(always)]
     pub fn parse<'a>(
         &'a mut self,
         input: &'a [u8],
@@ -225,11 +225,12 @@ fn count_header(input: &[u8]) -> Header {
 }
 
 /// Reads `$N`.
-#[inline]
+#[inline(always)]
 fn length_header(input: &[u8]) -> Header {
-    if let Some(header) = short_header(b'$', input) {
-        return Ok(Some(header));
-    }
+    short_header(b'$', input).map_or_else(|| any_length_header(input), |header| Ok(Some(header)))
+}
+
+fn any_length_header(input: &[u8]) -> Header {
     let Some(line) = header_line(input, ProtocolError::LengthTooLong)? else { return Ok(None) };
     let digits = line.strip_prefix(b"$").ok_or(ProtocolError::NotBulk(input[0]))?;
     let len = parse_integer(digits).filter(|len| (0..=MAX_BULK).contains(len));

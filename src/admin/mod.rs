@@ -1,0 +1,62 @@
+//! The HTTP port. It only tells: rule files are the one way to change what the proxy does.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+
+use crate::proxy::{Services, Workers};
+
+#[derive(Clone)]
+struct Admin {
+    services: Arc<Services>,
+    workers: Workers,
+}
+
+pub async fn serve(
+    listener: tokio::net::TcpListener,
+    services: Arc<Services>,
+    workers: Workers,
+) -> std::io::Result<()> {
+    let routes = Router::new()
+        .route("/metrics", get(metrics))
+        .route("/healthz", get(health))
+        .route("/readyz", get(ready));
+    axum::serve(listener, routes.with_state(Admin { services, workers })).await
+}
+
+async fn metrics(State(admin): State<Admin>) -> Response {
+    let census = admin.workers.publish().await;
+    let metrics = &admin.services.metrics;
+    metrics.clients.set(census.iter().map(|worker| worker.clients as i64).sum());
+    for role in crate::upstream::Role::NAMES {
+        let count = census
+            .iter()
+            .flat_map(|worker| &worker.link_roles)
+            .filter(|name| **name == role)
+            .count();
+        metrics.links.with_label_values(&[role]).set(count as i64);
+    }
+    metrics.upstream_up.set(admin.services.monitor.is_up().into());
+    match metrics.render() {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+/// Answers once every worker has, so a stuck worker makes the probe time out.
+async fn health(State(admin): State<Admin>) -> &'static str {
+    admin.workers.publish().await;
+    "ok\n"
+}
+
+async fn ready(State(admin): State<Admin>) -> (StatusCode, &'static str) {
+    if admin.services.monitor.is_up() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "Redis is not answering\n")
+    }
+}

@@ -1,0 +1,74 @@
+//! The settings as users give them. One type serves the flags, the variables and the config file.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::rules::units::{Period, Size};
+
+/// The settings of `redfence run`.
+#[derive(Clone, Default, clap::Args, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// Where clients connect [default: 127.0.0.1:6380]
+    #[arg(long, env = "REDFENCE_LISTEN", value_name = "ADDR")]
+    pub listen: Option<String>,
+
+    /// The Redis to protect [default: redis://127.0.0.1:6379]
+    #[arg(long, env = "REDFENCE_UPSTREAM", value_name = "URL", hide_env_values = true)]
+    pub upstream: Option<String>,
+
+    /// A rule file, or a folder of them [default: the built-in `default` pack]
+    #[arg(long, env = "REDFENCE_RULES", value_name = "PATH")]
+    pub rules: Option<PathBuf>,
+
+    /// Where metrics and probes are served over HTTP [default: 127.0.0.1:9380]
+    #[arg(long, env = "REDFENCE_ADMIN", value_name = "ADDR")]
+    pub admin: Option<String>,
+
+    /// How many threads serve clients [default: one per CPU, at most 4]
+    #[arg(long, env = "REDFENCE_WORKERS", value_name = "N")]
+    pub workers: Option<NonZeroU16>,
+
+    /// Record what the rules would do, and refuse or rewrite nothing
+    #[arg(long, env = "REDFENCE_OBSERVE", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub observe: Option<bool>,
+
+    /// Whether clients share links to Redis [default: shared]
+    #[arg(long, env = "REDFENCE_POOLING", ignore_case = true)]
+    pub pooling: Option<Pooling>,
+
+    /// Turn away clients from other hosts while Redis has no password [default: true]
+    #[arg(long, env = "REDFENCE_PROTECTED_MODE", value_name = "BOOL")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub protected_mode: Option<bool>,
+
+    /// How much one rewritten KEYS may take before it is refused.
+    #[arg(skip)]
+    #[serde(default)]
+    pub keys_budget: KeysBudgetSettings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Pooling {
+    /// Many clients share a few links
+    Shared,
+    /// Each client has a link of its own
+    Dedicated,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeysBudgetSettings {
+    /// The most keys in the reply [default: 1000000]
+    pub keys: Option<usize>,
+    /// The largest reply [default: 64mb]
+    pub bytes: Option<Size>,
+    /// The longest wait for it [default: 60s]
+    pub time: Option<Period>,
+}

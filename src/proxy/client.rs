@@ -1,0 +1,221 @@
+//! One client: its socket, what it is owed, and what it is waiting for.
+
+use std::ops::ControlFlow;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::failure::Failing;
+use super::hub::Hub;
+use super::input::Input;
+use super::rewrites::Scanning;
+use crate::command::CommandId;
+use crate::config::{Config, Pooling};
+use crate::net::Socket;
+use crate::rules::Verdict;
+use crate::session::{ClientKey, Entry, Owed, Session};
+use crate::upstream::{LinkKey, Trail};
+
+/// With this much unsent, a client's requests wait, and so do the replies on a link of its own.
+const BACKLOG: usize = 1024 * 1024;
+
+/// What goes on when a reply that the proxy asked for has come.
+pub(super) type Then = Box<dyn FnOnce(&mut Client, &mut Hub, &[u8])>;
+
+/// Whether the client's next request can be handled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Gait {
+    Running,
+    /// Not until all earlier ones are answered.
+    Draining,
+    /// Not until the proxy has found out something that it needs to know first.
+    Preparing,
+    /// Not until the proxy has answered the last one, which takes steps of its own.
+    Answering,
+    /// Never. The connection closes once what is owed has been sent.
+    Closing,
+}
+
+pub(super) struct Client {
+    pub(super) key: ClientKey,
+    pub(super) socket: Socket,
+    pub(super) input: Input,
+    pub(super) session: Session,
+    pub(super) owed: Owed<Then>,
+    pub(super) gait: Gait,
+    /// Where its requests in flight are, or the last ones were.
+    pub(super) link: LinkKey,
+    /// The link lent to it, which then carries all its requests.
+    pub(super) own_link: Option<LinkKey>,
+    /// It uses no shared link: by configuration, or because it uses WAIT.
+    pub(super) keeps_own_link: bool,
+    /// The bytes that it has sent since nothing was in flight.
+    pub(super) burst_bytes: usize,
+    /// Something in flight may be blocked.
+    pub(super) blocking: bool,
+    /// CLIENT REPLY has switched off the reply to the request in hand.
+    pub(super) muted: bool,
+    /// The verdict on the request in hand, if it had to wait. No request is judged twice.
+    pub(super) verdict: Option<Box<Verdict>>,
+    /// A rate limit's delay, served before the next request that can wait.
+    pub(super) delay: Duration,
+    pub(super) wrote_on: Option<Rc<Trail>>,
+    /// It is from another host, and may come in only if Redis has a password.
+    pub(super) unscreened: bool,
+    pub(super) failing: Option<Box<Failing>>,
+    pub(super) scanning: Option<Box<Scanning>>,
+    pub(super) last_command: Option<CommandId>,
+    pub(super) heard_at: Instant,
+    /// Writing to it failed. What it sent still runs, and the replies are dropped.
+    pub(super) deaf: bool,
+    scheduled: bool,
+}
+
+impl Client {
+    pub(super) fn new(key: ClientKey, socket: Socket, session: Session, config: &Config) -> Self {
+        Self {
+            key,
+            socket,
+            input: Input::default(),
+            owed: Owed::default(),
+            gait: Gait::Running,
+            link: LinkKey::default(),
+            own_link: None,
+            keeps_own_link: config.pooling == Pooling::Dedicated,
+            burst_bytes: 0,
+            blocking: false,
+            muted: false,
+            verdict: None,
+            delay: Duration::ZERO,
+            wrote_on: None,
+            unscreened: config.protected_mode && !super::admission::is_local(session.address.ip()),
+            failing: None,
+            scanning: None,
+            last_command: None,
+            heard_at: session.connected_at,
+            deaf: false,
+            scheduled: false,
+            session,
+        }
+    }
+
+    /// Has the worker serve and flush this client in this turn or the next.
+    #[inline]
+    pub(super) fn schedule(&mut self, hub: &mut Hub) {
+        if !std::mem::replace(&mut self.scheduled, true) {
+            hub.ready_clients.push(self.key);
+        }
+    }
+
+    #[inline]
+    pub(super) fn serve(&mut self, hub: &mut Hub, scratch: &mut [u8]) {
+        self.scheduled = false;
+        self.read_requests(hub, scratch);
+        if self.owed.is_empty() {
+            self.release_link_if_unneeded(hub);
+        }
+        if self.socket.has_hung_up() {
+            self.pass_on_hang_up(hub);
+        }
+    }
+
+    /// Writes what is ready. Breaks when the connection is over.
+    #[inline]
+    pub(super) fn flush(&mut self, hub: &mut Hub) -> ControlFlow<()> {
+        let was_backlogged = self.is_backlogged();
+        if self.failing.is_none() || was_backlogged {
+            match self.socket.flush(usize::MAX) {
+                Ok(sent) => hub.counts.bytes_out += sent as u64,
+                Err(_) => self.go_deaf(hub),
+            }
+        }
+        if self.deaf {
+            self.socket.outbox.clear();
+        }
+        if was_backlogged && !self.is_backlogged() {
+            hub.ready_links.extend(self.own_link);
+            self.schedule(hub);
+        }
+        if self.socket.is_readable() && self.wants_input() {
+            self.schedule(hub);
+        }
+        let is_over =
+            self.gait == Gait::Closing && self.owed.is_empty() && self.socket.outbox.is_empty();
+        if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    #[inline]
+    pub(super) fn is_backlogged(&self) -> bool {
+        self.socket.outbox.len() > BACKLOG
+    }
+
+    /// Answers the request in hand, after all earlier ones.
+    pub(super) fn answer(&mut self, reply: &[u8]) {
+        match (self.muted, self.owed.is_empty()) {
+            (true, _) => {}
+            (false, true) => self.socket.outbox.push(reply),
+            (false, false) => self.owed.push(Entry::Local(reply.to_vec())),
+        }
+    }
+
+    /// Takes no further request until `resume`.
+    pub(super) fn hold(&mut self) {
+        if self.gait != Gait::Closing {
+            self.gait = Gait::Answering;
+        }
+    }
+
+    /// Ends a hold by running `then`, which may hold the client again.
+    pub(super) fn resume(&mut self, hub: &mut Hub, then: impl FnOnce(&mut Client, &mut Hub)) {
+        let held = self.gait;
+        if held != Gait::Closing {
+            self.gait = Gait::Running;
+            then(self, hub);
+        }
+        if self.gait == Gait::Answering && held == Gait::Preparing {
+            self.gait = held;
+        }
+        self.schedule(hub);
+    }
+
+    /// Holds the client for `delay`.
+    pub(super) fn pause(
+        &mut self,
+        hub: &mut Hub,
+        delay: Duration,
+        then: impl FnOnce(&mut Client, &mut Hub) + 'static,
+    ) {
+        self.hold();
+        hub.after(delay, self.key, |client, hub| client.resume(hub, then));
+    }
+
+    /// Closes after the replies that have come, and waits for no others.
+    pub(super) fn cut_off(&mut self, hub: &mut Hub) {
+        self.gait = Gait::Closing;
+        self.give_up_link(hub);
+        self.owed = Owed::default();
+        (self.link, self.failing, self.scanning) = (LinkKey::default(), None, None);
+        self.schedule(hub);
+    }
+
+    /// Closes now, and drops what is unsent.
+    pub(super) fn kill(&mut self, hub: &mut Hub) {
+        self.deaf = true;
+        self.socket.outbox.clear();
+        self.cut_off(hub);
+    }
+
+    pub(super) fn go_deaf(&mut self, hub: &mut Hub) {
+        self.deaf = true;
+        self.schedule(hub);
+    }
+
+    /// A client that has finished sending may still be listening, or may have gone.
+    #[cold]
+    fn pass_on_hang_up(&mut self, hub: &mut Hub) {
+        if self.blocking && self.own_link == Some(self.link) {
+            // Redis then answers what it can, and drops a blocked command before it takes anything.
+            hub.pool.end(self.link);
+        }
+        self.check_scan_is_wanted(hub);
+    }
+}

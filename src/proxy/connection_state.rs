@@ -1,0 +1,102 @@
+//! Commands that change or describe the connection. Each is put to Redis, and the session follows.
+
+use super::client::Client;
+use super::dispatch::{Call, Step};
+use super::hub::Hub;
+use crate::command::Kind;
+use crate::resp::{Limits, OwnedRequest, encode, frame, is_keyword};
+use crate::session::ReplyMode;
+use crate::upstream::LinkKey;
+
+/// Has the session follow `call` once Redis has answered it, and answers the client.
+pub(super) fn following(call: Call<'_>) -> impl FnOnce(&mut Client, &mut Hub, &[u8]) + use<> {
+    let (kind, request) = (call.kind, call.request.to_owned());
+    move |client, hub, reply| {
+        let answer = client.session.apply(kind, request.as_request(), reply, hub.now());
+        client.answer(&answer);
+    }
+}
+
+impl Client {
+    /// For a command that needs no link of the client's own.
+    pub(super) fn follow(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        self.consult(hub, call.request, following(call))
+    }
+
+    /// For a command that leaves something on the link.
+    pub(super) fn follow_alone(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        self.ask_alone(hub, call.request, following(call))
+    }
+
+    /// AUTH, HELLO and SELECT. The client's later requests take the links of its new profile.
+    ///
+    /// They are tried on the gate even if the client has a link of its own, because a HELLO that
+    /// fails can still have changed the user.
+    pub(super) fn change_profile(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        let request = call.request.to_owned();
+        let follow = following(call);
+        self.rehearse(hub, call, move |client, hub, reply| {
+            if client.own_link.is_some() && !frame::is_error(reply) {
+                let step = client.ask_alone(hub, request.as_request(), follow);
+                client.or_fail(hub, step);
+            } else {
+                follow(client, hub, reply);
+            }
+        })
+    }
+
+    /// Finds out from the gate what Redis would say to a command that changes the profile.
+    pub(super) fn rehearse(
+        &mut self,
+        hub: &mut Hub,
+        call: Call<'_>,
+        then: impl FnOnce(&mut Client, &mut Hub, &[u8]) + 'static,
+    ) -> Step {
+        if !Limits::UNAUTHENTICATED.allow(call.request) {
+            // Redis would close the gate, or the links that later log in with it.
+            return self.refuse_unsupported(
+                hub,
+                call,
+                "with over 10 arguments, or one of over 16 KiB",
+            );
+        }
+        self.ask_gate(hub, &[], call.request, then)
+    }
+
+    pub(super) fn reset(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        if !self.drain() {
+            return Step::Waits;
+        }
+        // RESET switches replies back on, in time for its own.
+        self.muted = self.session.reply_mode == ReplyMode::SkipNext;
+        if let Some(link) = self.own_link {
+            // It may now be logged out, which no profile describes.
+            hub.pool.links[link].reusable = false;
+            return self.follow_alone(hub, call);
+        }
+        self.link = LinkKey::default();
+        following(call)(self, hub, b"+RESET\r\n");
+        Step::Taken
+    }
+
+    /// Redis always replies to the proxy, which drops what the client does not want.
+    pub(super) fn set_reply_mode(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        let modes = [("ON", ReplyMode::On), ("OFF", ReplyMode::Off), ("SKIP", ReplyMode::SkipNext)];
+        let word = call.request.arg(2).unwrap_or_default();
+        let Some((_, mode)) = modes.into_iter().find(|(name, _)| is_keyword(word, name)) else {
+            return self.refuse(hub, Kind::ClientReply, &encode::error("ERR syntax error"));
+        };
+        // The harmless form tells whether the client may use the command at all.
+        let harmless = OwnedRequest::new(["CLIENT", "REPLY", "ON"]);
+        self.consult(hub, harmless.as_request(), move |client, _, reply| {
+            if frame::is_error(reply) {
+                return client.answer(reply);
+            }
+            if mode == ReplyMode::On || client.session.reply_mode != ReplyMode::Off {
+                client.session.reply_mode = mode;
+            }
+            client.note_reply_mode();
+            client.answer(reply);
+        })
+    }
+}

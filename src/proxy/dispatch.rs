@@ -1,0 +1,271 @@
+//! What becomes of each request: admit, judge, then send it the way that its kind requires.
+
+use std::rc::Rc;
+
+use super::client::{Client, Gait};
+use super::hub::{Hub, Policy};
+use crate::command::{Command, Kind};
+use crate::resp::{PartialRequest, Request, encode, frame};
+use crate::rules::{Rules, Verdict};
+use crate::session::{Admission, ReplyMode};
+
+/// Whether a request has been dealt with.
+#[derive(Clone, Copy, PartialEq)]
+#[must_use]
+pub(super) enum Step {
+    /// It has been sent or answered, or the client is held until it is.
+    Taken,
+    /// Nothing has been done with it. It is dispatched again once the client can go on.
+    Waits,
+}
+
+/// A request, and what the table says of it.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub(super) request: Request<'a>,
+    pub(super) command: &'a Command,
+    pub(super) kind: Kind,
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub(super) fn new(rules: &'a Rules, request: Request<'a>) -> Self {
+        let command = rules.table().lookup(request);
+        let kind = match command.kind(request) {
+            // Redis refuses a wrong number of arguments with no other effect, but to EXEC.
+            Kind::Exec => Kind::Exec,
+            kind if kind == Kind::Plain || command.accepts(request.argc()) => kind,
+            _ => Kind::Plain,
+        };
+        Self { request, command, kind }
+    }
+}
+
+impl Client {
+    /// `following` is the input behind the request.
+    #[inline]
+    pub(super) fn dispatch(
+        &mut self,
+        hub: &mut Hub,
+        policy: &Rc<Policy>,
+        request: Request<'_>,
+        following: &[u8],
+    ) -> Step {
+        let call = Call::new(&policy.rules, request);
+        self.note_reply_mode();
+        self.last_command = Some(call.command.id);
+        let is_ordinary = call.kind == Kind::Plain
+            && self.session.admission == Admission::Admitted
+            && self.failing.is_none()
+            && !policy.rules.concerns(call.command, request);
+        let step = if is_ordinary {
+            self.forward(hub, call)
+        } else {
+            self.examine(hub, policy, call, following)
+        };
+        if step == Step::Taken {
+            hub.counts.commands[call.command.id.index()] += 1;
+        }
+        step
+    }
+
+    #[inline]
+    pub(super) fn note_reply_mode(&mut self) {
+        self.muted = self.session.reply_mode != ReplyMode::On;
+    }
+
+    #[inline(never)]
+    fn examine(
+        &mut self,
+        hub: &mut Hub,
+        policy: &Rc<Policy>,
+        call: Call<'_>,
+        following: &[u8],
+    ) -> Step {
+        if call.kind == Kind::Http {
+            self.close_for(hub, "it sent HTTP: a web page may be trying to reach Redis");
+            return Step::Taken;
+        }
+        if self.failing.is_some() {
+            return self.fail_request(hub);
+        }
+        if let Some(step) = self.turn_away(hub, call) {
+            return step;
+        }
+        let verdict = match self.verdict.take() {
+            Some(verdict) => *verdict,
+            None => self.judge(hub, &policy.rules, call),
+        };
+        let step = if !self.delay.is_zero() && !self.session.in_shared_transaction() {
+            let delay = std::mem::take(&mut self.delay);
+            self.pause(hub, delay, |_, _| {});
+            Step::Waits
+        } else {
+            self.carry_out(hub, policy, &verdict, call, following)
+        };
+        if step == Step::Waits && self.failing.is_none() {
+            self.verdict = Some(Box::new(verdict));
+        }
+        step
+    }
+
+    fn judge(&mut self, hub: &mut Hub, rules: &Rules, call: Call<'_>) -> Verdict {
+        if !rules.concerns(call.command, call.request) {
+            return Verdict::Pass;
+        }
+        let judgement = rules.judge(
+            call.command,
+            call.request,
+            &self.session.caller(),
+            hub.clock,
+            &mut hub.hits,
+        );
+        self.record_hits(hub, rules, call);
+        self.delay = self.delay.max(judgement.delay.unwrap_or_default());
+        judgement.verdict
+    }
+
+    /// The refusal, if the part of a request that has arrived makes it certain.
+    pub(super) fn judge_early(
+        &mut self,
+        hub: &mut Hub,
+        policy: &Policy,
+        partial: PartialRequest<'_>,
+    ) -> Option<Vec<u8>> {
+        let (rules, request) = (&policy.rules, partial.received);
+        let command = rules.table().lookup(request);
+        let refusal = rules.judge_partial(
+            command,
+            partial,
+            &self.session.caller(),
+            hub.clock,
+            &mut hub.hits,
+        )?;
+        self.record_hits(hub, rules, Call { request, command, kind: Kind::Plain });
+        hub.counts.commands[command.id.index()] += 1;
+        Some(refusal.reply())
+    }
+
+    /// Counts the hits in `hub.hits`, and passes those that an operator should see to the audit.
+    pub(super) fn record_hits(&self, hub: &mut Hub, rules: &Rules, call: Call<'_>) {
+        for hit in hub.hits.drain(..) {
+            hub.counts.count_hit(&hit);
+            hub.audit.record(
+                &hit,
+                rules,
+                call.command,
+                call.request,
+                &self.session,
+                hub.clock.wall,
+            );
+        }
+    }
+
+    fn carry_out(
+        &mut self,
+        hub: &mut Hub,
+        policy: &Rc<Policy>,
+        verdict: &Verdict,
+        call: Call<'_>,
+        following: &[u8],
+    ) -> Step {
+        match verdict {
+            Verdict::Pass => self.execute(hub, policy, call, following),
+            Verdict::Replace(request) => {
+                self.execute(hub, policy, Call { request: request.as_request(), ..call }, following)
+            }
+            Verdict::Refuse(refusal) => self.refuse(hub, call.kind, &refusal.reply()),
+            Verdict::Unlink(rule) => self.unlink(hub, &policy.rules, *rule, call),
+            Verdict::ScanKeys(rule) => self.scan_keys(hub, policy, *rule, call),
+            Verdict::ScopedFlush { scope, .. } => self.flush_scope(hub, call, scope),
+        }
+    }
+
+    /// Runs a request that the rules have let through.
+    fn execute(
+        &mut self,
+        hub: &mut Hub,
+        policy: &Policy,
+        call: Call<'_>,
+        following: &[u8],
+    ) -> Step {
+        match call.kind {
+            Kind::Garbled => self.refuse(
+                hub,
+                call.kind,
+                &encode::error("ERR unknown command: its name contains a NUL"),
+            ),
+            Kind::Http | Kind::Hijack => self.refuse_unsupported(hub, call, "through the proxy"),
+            Kind::Quit => {
+                self.answer(frame::OK);
+                self.gait = Gait::Closing;
+                Step::Taken
+            }
+            Kind::Reset => self.reset(hub, call),
+            _ if self.session.transaction.is_some() => self.queue_in_transaction(hub, call),
+            Kind::Plain | Kind::Exec | Kind::Discard => self.forward(hub, call),
+            Kind::Unknown => {
+                hub.services.monitor.hint_unknown_command(&self.session.profile.login);
+                self.forward_alone(hub, call)
+            }
+            Kind::Blocking => self.forward_blocking(hub, call),
+            Kind::Wait => self.wait_for_replicas(hub, call),
+            Kind::Multi => self.begin_transaction(hub, &policy.rules, call, following),
+            Kind::Subscribe(channels) | Kind::Unsubscribe(channels) => {
+                self.subscribe(hub, call, channels)
+            }
+            Kind::Auth | Kind::Hello | Kind::Select => self.change_profile(hub, call),
+            Kind::Monitor if self.session.monitoring => Step::Taken,
+            Kind::Watch | Kind::Monitor | Kind::Sticky => self.follow_alone(hub, call),
+            Kind::ClientReply => self.set_reply_mode(hub, call),
+            Kind::ClientTracking => self.set_tracking(hub, call),
+            Kind::ClientList => self.list_clients(hub, call),
+            Kind::ClientKill => self.kill_clients(hub, call),
+            Kind::ClientUnblock => self.unblock_client(hub, call),
+            Kind::Aside
+            | Kind::Unwatch
+            | Kind::ClientId
+            | Kind::ClientGetName
+            | Kind::ClientSetName
+            | Kind::ClientSetInfo
+            | Kind::ClientInfo
+            | Kind::ClientTrackingInfo => self.follow(hub, call),
+        }
+    }
+
+    /// Answers with an error instead of running the request.
+    pub(super) fn refuse(&mut self, hub: &mut Hub, kind: Kind, error: &[u8]) -> Step {
+        if self.session.transaction.is_some() {
+            self.refuse_in_transaction(hub, kind, error);
+        } else {
+            if matches!(
+                kind,
+                Kind::Multi | Kind::Watch | Kind::Select | Kind::Auth | Kind::Hello | Kind::Reset
+            ) {
+                // What is pipelined behind it would run outside the transaction, or in the wrong place.
+                self.start_failing(hub, error.to_vec());
+            }
+            self.answer(error);
+        }
+        Step::Taken
+    }
+
+    pub(super) fn refuse_discarded(&mut self, hub: &mut Hub, error: &[u8]) {
+        self.note_reply_mode();
+        let _ = self.refuse(hub, Kind::Plain, error);
+    }
+
+    pub(super) fn refuse_unsupported(
+        &mut self,
+        hub: &mut Hub,
+        call: Call<'_>,
+        circumstance: &str,
+    ) -> Step {
+        let name = call.command.title();
+        self.refuse(
+            hub,
+            call.kind,
+            &encode::error(format!("NOPERM redfence: {name} is not supported {circumstance}.")),
+        )
+    }
+}

@@ -1,0 +1,310 @@
+//! Commands that name other clients: CLIENT LIST, KILL, UNBLOCK and TRACKING with REDIRECT.
+//!
+//! Clients know each other by the proxy's ids, and may be on any worker. Redis still sees each
+//! command, for the ACL, the syntax and the clients that are connected to it directly.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::client::{Client, Gait};
+use super::connection_state::following;
+use super::dispatch::{Call, Step};
+use super::hub::Hub;
+use super::worker::Worker;
+use crate::resp::{OwnedRequest, Request, encode, frame, is_keyword, parse_integer};
+use crate::session::listing::{self, Filter, Row};
+use crate::session::{Admission, Entry, Redirect};
+use crate::upstream::Role;
+
+/// How soon to look again whether a client has the link that a redirect needs.
+const PIN_RETRY: Duration = Duration::from_millis(1);
+
+/// One worker's part of a CLIENT LIST.
+struct Listing {
+    /// The clients that match, each with the id of its own link.
+    clients: Vec<(Row, Option<u64>)>,
+    links: Vec<u64>,
+}
+
+/// How far a client is from having a link that invalidations can be sent to.
+enum Pin {
+    Pending,
+    Done(u64),
+}
+
+impl Client {
+    pub(super) fn list_clients(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        self.consult_about_clients(hub, call, |client, hub, filter, request| {
+            client.consult(hub, request.as_request(), move |client, hub, reply| {
+                if frame::is_error(reply) {
+                    return client.answer(reply);
+                }
+                let reply = reply.to_vec();
+                let list = move |worker: &mut Worker| worker.listing(&filter);
+                client.survey(hub, list, move |client, _, parts| {
+                    client.answer(&merge_listings(&reply, parts))
+                });
+            })
+        })
+    }
+
+    pub(super) fn kill_clients(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        self.consult_about_clients(hub, call, |client, hub, filter, request| {
+            let spared = (!filter.includes_caller).then_some(client.session.id);
+            let sender =
+                (hub.index, client.own_link.or_else(|| hub.pool.gate(hub.clock.monotonic).ok()));
+            let find = move |worker: &mut Worker| {
+                let spared_link =
+                    sender.1.filter(|_| spared.is_some() && worker.hub.index == sender.0);
+                let mut victims = worker.listing(&filter).clients;
+                victims.retain(|(row, _)| Some(row.id) != spared);
+                (
+                    victims.into_iter().map(|(row, _)| row.id).collect(),
+                    worker.count_links(&filter, spared_link),
+                )
+            };
+            client.survey(hub, find, move |client, hub, found: Vec<(Vec<u64>, usize)>| {
+                let links = found.iter().map(|(_, links)| links).sum();
+                let victims = found.into_iter().flat_map(|(victims, _)| victims).collect();
+                let step = client.consult(hub, request.as_request(), move |client, hub, reply| {
+                    client.finish_kill(hub, reply, victims, links);
+                });
+                client.or_fail(hub, step);
+            });
+            Step::Taken
+        })
+    }
+
+    /// Redis has killed its own matching connections, `links` of them the proxy's.
+    fn finish_kill(
+        &mut self,
+        hub: &mut Hub,
+        reply: &[u8],
+        victims: foldhash::HashSet<u64>,
+        links: usize,
+    ) {
+        let answer = match frame::integer(reply) {
+            Some(killed) => {
+                encode::integer((killed as usize).saturating_sub(links) + victims.len())
+            }
+            None if reply.starts_with(b"-ERR No such client") && !victims.is_empty() => {
+                frame::OK.to_vec()
+            }
+            None => return self.answer(reply),
+        };
+        let (caller, kills_caller) = (self.session.id, victims.contains(&self.session.id));
+        let kill = move |worker: &mut Worker| {
+            let clients = worker.clients.values_mut().filter(|client| client.session.id != caller);
+            clients
+                .filter(|client| victims.contains(&client.session.id))
+                .for_each(|client| client.kill(&mut worker.hub));
+        };
+        self.survey(hub, kill, move |client, _, _| {
+            client.answer(&answer);
+            if kills_caller {
+                client.gait = Gait::Closing;
+            }
+        });
+    }
+
+    fn consult_about_clients(
+        &mut self,
+        hub: &mut Hub,
+        call: Call<'_>,
+        go_on: impl FnOnce(&mut Client, &mut Hub, Filter, OwnedRequest) -> Step,
+    ) -> Step {
+        match Filter::parse(call.request) {
+            None => self.refuse_unsupported(hub, call, "with that filter"),
+            Some(_) if !self.drain() => Step::Waits,
+            Some(filter) => go_on(self, hub, filter, call.request.to_owned()),
+        }
+    }
+
+    pub(super) fn unblock_client(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        if !self.drain() {
+            return Step::Waits;
+        }
+        let (id, request) = (call.request.arg(2).and_then(parse_integer), call.request.to_owned());
+        let find = move |worker: &mut Worker| worker.with_client(id?, Client::disclose_link)?;
+        self.survey(hub, find, move |client, hub, found| {
+            // With no link it is not blocked, which is what Redis says of an id that it does not know.
+            let request = with_link_id(request, 2, found.into_iter().flatten().next());
+            let step =
+                client.consult(hub, request.as_request(), |client, _, reply| client.answer(reply));
+            client.or_fail(hub, step);
+        });
+        Step::Taken
+    }
+
+    pub(super) fn set_tracking(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        if !self.drain() {
+            return Step::Waits;
+        }
+        let (target, follow) = (redirect_target(call.request), following(call));
+        self.track(hub, call.request.to_owned(), target, Box::new(follow));
+        Step::Taken
+    }
+
+    fn track(
+        &mut self,
+        hub: &mut Hub,
+        request: OwnedRequest,
+        target: Option<(usize, i64)>,
+        follow: Follow,
+    ) {
+        let pin = move |worker: &mut Worker| worker.with_client(target?.1, Client::pin)?;
+        self.survey(hub, pin, move |client, hub, found| {
+            let link_id = match found.into_iter().flatten().next() {
+                Some(Pin::Pending) => {
+                    return client.pause(hub, PIN_RETRY, move |client, hub| {
+                        client.track(hub, request, target, follow)
+                    });
+                }
+                Some(Pin::Done(link_id)) => Some(link_id),
+                None => None,
+            };
+            let request = with_link_id(request, target.map_or(0, |(place, _)| place), link_id);
+            let step = client.ask_alone(hub, request.as_request(), move |client, hub, reply| {
+                if !frame::is_error(reply) {
+                    let redirect = |((_, id), link_id)| Redirect { client_id: id as u64, link_id };
+                    client.session.redirect = target.zip(link_id).map(redirect);
+                }
+                follow(client, hub, reply);
+            });
+            client.or_fail(hub, step);
+        });
+    }
+
+    /// Gives this client a link for good. `None` if it cannot have one.
+    fn pin(&mut self, hub: &mut Hub) -> Option<Pin> {
+        if self.session.admission != Admission::Admitted
+            || self.gait == Gait::Closing
+            || self.failing.is_some()
+        {
+            return None;
+        }
+        self.keeps_own_link = true;
+        if self.own_link.is_none() && self.owed.is_empty() {
+            let link = hub.pool.lend(&self.session.profile, self.key, hub.clock.monotonic).ok()?;
+            self.own_link = Some(link);
+        }
+        // From here on a lost link closes the client, or it would miss invalidations.
+        self.session.pinned |= self.own_link.is_some();
+        Some(self.disclose_link(hub).map_or(Pin::Pending, Pin::Done))
+    }
+
+    /// The id of the client's own link, which no other client may have from now on.
+    fn disclose_link(&mut self, hub: &mut Hub) -> Option<u64> {
+        let link = &mut hub.pool.links[self.own_link?];
+        link.reusable = false;
+        link.id.filter(|_| link.is_ready())
+    }
+
+    /// Holds the client until `query` has run on every worker.
+    fn survey<T: Send + 'static>(
+        &mut self,
+        hub: &mut Hub,
+        query: impl Fn(&mut Worker) -> T + Send + Sync + 'static,
+        then: impl FnOnce(&mut Client, &mut Hub, Vec<T>) + Send + 'static,
+    ) {
+        self.hold();
+        let ticket = hub.ticket(self.key);
+        hub.workers
+            .survey(query, |answers| ticket.resume(|client, hub| then(client, hub, answers)));
+    }
+
+    fn row(&mut self, hub: &Hub) -> Row {
+        let mut row = Row::of(&self.session, hub.now());
+        row.set("idle", (hub.now() - self.heard_at).as_secs());
+        if self.blocking && matches!(self.owed.front(), Some(Entry::Forward(_))) {
+            row.set("flags", "b");
+        } else if row.subscribed {
+            row.set("flags", "P");
+        }
+        let commands = hub.policy.rules.table().commands();
+        if let Some(command) = self.last_command.and_then(|id| commands.get(id.index())) {
+            row.set("cmd", command.name());
+        }
+        row
+    }
+}
+
+type Follow = Box<dyn FnOnce(&mut Client, &mut Hub, &[u8]) + Send>;
+
+impl Worker {
+    fn with_client<T>(
+        &mut self,
+        id: i64,
+        act: impl FnOnce(&mut Client, &mut Hub) -> T,
+    ) -> Option<T> {
+        let client = self.clients.values_mut().find(|client| client.session.id as i64 == id)?;
+        Some(act(client, &mut self.hub))
+    }
+
+    fn listing(&mut self, filter: &Filter) -> Listing {
+        let links = &self.hub.pool.links;
+        let clients = self
+            .clients
+            .values_mut()
+            .filter(|client| !(client.deaf && client.gait == Gait::Closing));
+        let rows = clients
+            .map(|client| (client.row(&self.hub), client.own_link.and_then(|link| links[link].id)));
+        let clients = rows.filter(|(row, _)| filter.matches(row)).collect();
+        Listing { clients, links: links.values().filter_map(|link| link.id).collect() }
+    }
+
+    /// How many of this worker's links a CLIENT KILL will take, and count.
+    fn count_links(&self, filter: &Filter, spared: Option<crate::upstream::LinkKey>) -> usize {
+        let links = self
+            .hub
+            .pool
+            .links
+            .iter()
+            .filter(|(key, link)| Some(*key) != spared && link.is_ready());
+        let rows = links.map(|(_, link)| {
+            let owner =
+                if let Role::Private(owner) = link.role { self.clients.get(owner) } else { None };
+            let subscribed = owner.is_some_and(|owner| owner.session.subscriptions.any());
+            let profile = owner.map_or(&link.profile, |owner| &owner.session.profile);
+            Row::of_link(link.id, profile.user(), link.age(self.hub.now()), subscribed)
+        });
+        rows.filter(|row| filter.matches(row)).count()
+    }
+}
+
+/// Redis's list, with the proxy's clients in place of its links.
+fn merge_listings(reply: &[u8], parts: Vec<Listing>) -> Vec<u8> {
+    let mut link_lines: HashMap<_, _> =
+        parts.iter().flat_map(|part| &part.links).map(|&id| (id, None)).collect();
+    let mut text = Vec::new();
+    for line in frame::text(reply).unwrap_or_default().split_inclusive(|&byte| byte == b'\n') {
+        match listing::line_id(line).and_then(|id| link_lines.get_mut(&id)) {
+            Some(slot) => *slot = Some(line),
+            None => text.extend_from_slice(line),
+        }
+    }
+    let mut clients: Vec<_> = parts.into_iter().flat_map(|part| part.clients).collect();
+    clients.sort_by_key(|(row, _)| row.id);
+    for (row, link) in clients {
+        let link_line = link.and_then(|link| *link_lines.get(&link)?);
+        text.extend(link_line.map_or_else(|| row.line(), |line| row.over(line)));
+    }
+    listing::text_like(reply, &text)
+}
+
+/// The place and value of the id after CLIENT TRACKING's REDIRECT.
+pub(super) fn redirect_target(request: Request<'_>) -> Option<(usize, i64)> {
+    let mut place = 3;
+    while !is_keyword(request.arg(place)?, "REDIRECT") {
+        place += if is_keyword(request.arg(place)?, "PREFIX") { 2 } else { 1 };
+    }
+    Some((place + 1, parse_integer(request.arg(place + 1)?)?))
+}
+
+fn with_link_id(request: OwnedRequest, place: usize, link_id: Option<u64>) -> OwnedRequest {
+    match link_id {
+        Some(id) => request.as_request().with_arg(place, id.to_string().as_bytes()),
+        None => request,
+    }
+}

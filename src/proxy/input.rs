@@ -1,0 +1,205 @@
+//! Reading from a client, and feeding its requests to `dispatch` as fast as it may go.
+
+use super::client::{Client, Gait};
+use super::dispatch::Step;
+use super::hub::Hub;
+use crate::net::{Buffer, Received};
+use crate::resp::{Parsed, Parser, ProtocolError};
+use crate::session::Admission;
+
+/// How many requests a client may have unanswered.
+pub(super) const WINDOW: usize = 1024;
+/// How many bytes of requests it may send before it waits for their replies.
+pub(super) const BURST_BYTES: usize = 1024 * 1024;
+/// How much input is read while requests wait for Redis. Beyond it, TCP slows the client down.
+const READ_AHEAD: usize = 256 * 1024;
+/// How much is read from a client that writes a whole pipeline before it reads, and would
+/// otherwise wait for the proxy while the proxy waits for it. Redis's own limit is the same.
+const MAX_BACKLOGGED_INPUT: usize = 1024 * 1024 * 1024;
+/// A request that is larger than this is judged before it has all arrived.
+const JUDGE_EARLY: usize = 64 * 1024;
+
+#[derive(Default)]
+pub(super) struct Input {
+    /// What could not be handled straight from the worker's read buffer.
+    unhandled: Buffer,
+    parser: Parser,
+    /// Whole requests may be waiting in `unhandled`.
+    waiting: bool,
+    ended: bool,
+    /// The answer to the request that is being discarded.
+    refusal: Option<Vec<u8>>,
+}
+
+impl Input {
+    /// Whether all that was read has been handled, and it ended with a whole request.
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.unhandled.is_empty() && self.parser.is_between_requests()
+    }
+}
+
+impl Client {
+    #[inline]
+    pub(super) fn read_requests(&mut self, hub: &mut Hub, scratch: &mut [u8]) {
+        if self.gait == Gait::Draining && self.owed.is_empty() {
+            self.gait = Gait::Running;
+        }
+        let fresh = if self.wants_input() { self.read(hub, scratch) } else { &[] };
+        if self.gait == Gait::Closing {
+            // Input is still read and dropped, or the client might never get to read its replies.
+            return;
+        }
+        if !fresh.is_empty() || self.input.waiting {
+            let mut input = std::mem::take(&mut self.input);
+            if input.unhandled.is_empty() {
+                let used = self.handle_all(
+                    hub,
+                    fresh,
+                    &mut input.parser,
+                    &mut input.refusal,
+                    &mut input.waiting,
+                );
+                input.unhandled.push(&fresh[used..]);
+            } else {
+                input.unhandled.push(fresh);
+                let Input { unhandled, parser, refusal, waiting, .. } = &mut input;
+                let used = self.handle_all(hub, unhandled.bytes(), parser, refusal, waiting);
+                unhandled.consume(used);
+            }
+            self.input = input;
+            self.after_input(hub);
+        }
+        if self.input.ended && !self.input.waiting && self.gait == Gait::Running {
+            self.gait = Gait::Closing;
+        }
+    }
+
+    #[inline]
+    pub(super) fn wants_input(&self) -> bool {
+        !self.input.waiting
+            || self.input.unhandled.len() < READ_AHEAD
+            || self.gait == Gait::Closing
+            || (self.is_backlogged() && self.session.admission == Admission::Admitted)
+    }
+
+    #[inline]
+    fn read<'a>(&mut self, hub: &mut Hub, scratch: &'a mut [u8]) -> &'a [u8] {
+        match self.socket.read(scratch) {
+            Ok(Received::Bytes(bytes)) => {
+                self.heard_at = hub.now();
+                hub.counts.bytes_in += bytes.len() as u64;
+                return bytes;
+            }
+            Ok(Received::Nothing) => {}
+            Ok(Received::End) => self.input.ended = true,
+            Err(_) => {
+                self.input.ended = true;
+                self.go_deaf(hub);
+            }
+        }
+        &[]
+    }
+
+    #[inline]
+    fn after_input(&mut self, hub: &mut Hub) {
+        if self.input.unhandled.is_empty() {
+            self.input.parser.shrink();
+            if self.session.admission == Admission::Locked {
+                // The password may be gone by the time the client tries again.
+                self.session.admission = Admission::Unchecked;
+            }
+        } else if self.input.unhandled.len() > MAX_BACKLOGGED_INPUT {
+            self.close_for(hub, "it sent over 1 GiB of requests without reading a reply");
+        }
+        if self.session.in_shared_transaction() {
+            self.take_over_shared_link(hub);
+        }
+    }
+
+    #[inline]
+    fn may_go_on(&self) -> bool {
+        let has_room =
+            self.owed.len() < WINDOW && self.burst_bytes < BURST_BYTES && !self.is_backlogged();
+        self.gait == Gait::Running && (has_room || self.session.in_shared_transaction())
+    }
+
+    /// Handles the requests at the front of `bytes`, and returns how many bytes that used.
+    #[inline]
+    fn handle_all(
+        &mut self,
+        hub: &mut Hub,
+        bytes: &[u8],
+        parser: &mut Parser,
+        refusal: &mut Option<Vec<u8>>,
+        waiting: &mut bool,
+    ) -> usize {
+        let policy = hub.policy.clone();
+        let mut rest = bytes;
+        *waiting = loop {
+            if rest.is_empty() || !self.may_go_on() {
+                break !rest.is_empty();
+            }
+            let used = match parser.parse(rest, self.limits()) {
+                Ok(Parsed::Request(request, used)) => {
+                    match self.dispatch(hub, &policy, request, &rest[used..]) {
+                        Step::Taken => used,
+                        Step::Waits => {
+                            self.wait_to_retry();
+                            break true;
+                        }
+                    }
+                }
+                Ok(Parsed::Blank(used)) => used,
+                Ok(Parsed::Incomplete(Some(partial)))
+                    if rest.len() + partial.next_len.unwrap_or(0) > JUDGE_EARLY =>
+                {
+                    *refusal = self.judge_early(hub, &policy, partial);
+                    if refusal.is_none() {
+                        break false;
+                    }
+                    parser.discard();
+                    continue;
+                }
+                Ok(Parsed::Incomplete(_)) => break false,
+                Ok(Parsed::Discarding(used)) => {
+                    rest = &rest[used..];
+                    break false;
+                }
+                Ok(Parsed::Discarded(used)) => {
+                    self.refuse_discarded(hub, &refusal.take().unwrap_or_default());
+                    used
+                }
+                Err(error) => {
+                    self.reject_input(hub, error);
+                    break true;
+                }
+            };
+            self.session.finish_request();
+            rest = &rest[used..];
+        };
+        bytes.len() - rest.len()
+    }
+
+    /// The request in hand stays in the input, and is dispatched again later.
+    fn wait_to_retry(&mut self) {
+        if self.gait == Gait::Answering {
+            self.gait = Gait::Preparing;
+        }
+    }
+
+    #[cold]
+    pub(super) fn reject_input(&mut self, hub: &mut Hub, error: ProtocolError) {
+        let for_strangers = matches!(
+            error,
+            ProtocolError::UnauthenticatedCount | ProtocolError::UnauthenticatedLength
+        );
+        if for_strangers && self.session.admission == Admission::Unchecked {
+            self.check_admission(hub);
+            return self.wait_to_retry();
+        }
+        hub.counts.protocol_errors += 1;
+        self.note_reply_mode();
+        self.answer(&error.reply());
+        self.gait = Gait::Closing;
+    }
+}

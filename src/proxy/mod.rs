@@ -1,0 +1,75 @@
+//! The data path. Each worker is one thread with one event loop, its own clients and its own links.
+//!
+//! ```text
+//!           input         dispatch          route
+//! client ──> frame ──> admit, judge ──> pick a link, note what is owed ──> Redis
+//!    ^                     │ refused                                         │
+//!    └──────── in order ───┴──────── replies: count, and copy across <───────┘
+//! ```
+//!
+//! One invariant keeps replies in order: all that a client has in flight is on one link. A request
+//! that needs another link stays in the client's input until the earlier ones are answered.
+
+mod accept;
+mod admission;
+mod client;
+mod connection_state;
+mod dispatch;
+mod failure;
+mod hub;
+mod identity;
+mod input;
+mod mailbox;
+mod moderation;
+mod replies;
+mod rewrites;
+mod route;
+mod transaction;
+mod wait;
+mod worker;
+
+use std::sync::Arc;
+use std::{io, thread};
+
+pub use mailbox::Workers;
+pub use worker::Census;
+
+use crate::config::Config;
+use crate::rules::Rules;
+use crate::telemetry::{Audit, Metrics};
+use crate::upstream::{KeysQueue, Monitor, Upstream};
+
+/// What all workers have in common.
+pub struct Services {
+    pub config: Config,
+    pub upstream: Arc<Upstream>,
+    pub monitor: Monitor,
+    pub keys: KeysQueue,
+    pub metrics: Metrics,
+    pub audit: Audit,
+    /// The control thread, for work that takes long.
+    pub control: tokio::runtime::Handle,
+}
+
+/// Starts the workers. The first of them accepts clients, and deals them out to all.
+pub fn start(
+    listener: std::net::TcpListener,
+    services: &Arc<Services>,
+    rules: &Arc<Rules>,
+) -> io::Result<Workers> {
+    let polls =
+        (0..services.config.workers).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
+    let (workers, inboxes) = Workers::new(&polls)?;
+    let mut acceptor = Some(accept::Acceptor::new(listener, polls[0].registry())?);
+    for (index, (poll, jobs)) in polls.into_iter().zip(inboxes).enumerate() {
+        let registry = poll.registry().try_clone()?;
+        let (services, rules, workers, acceptor) =
+            (services.clone(), rules.clone(), workers.clone(), acceptor.take());
+        thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
+            let hub = hub::Hub::new(services, rules, workers, index, registry);
+            worker::Worker::new(poll, jobs, acceptor, hub).run()
+        })?;
+    }
+    services.control.spawn(workers.clone().keep_time());
+    Ok(workers)
+}

@@ -1,0 +1,260 @@
+//! Reading from a link, and getting each reply to the client that it belongs to.
+
+use super::client::Client;
+use super::hub::Hub;
+use super::worker::Worker;
+use crate::net::Received;
+use crate::resp::frame;
+use crate::session::{ClientKey, Entry};
+use crate::upstream::{Link, LinkError, LinkKey, Role};
+
+/// How much unsent output ends a client that does not read. A shared link is always read, since
+/// other clients' replies are behind. It is above the largest string that Redis can hold.
+const MAX_OUTPUT: usize = 1024 * 1024 * 1024;
+
+/// What is done with the bytes at the front of a link's input.
+#[derive(Clone, Copy)]
+enum Treatment {
+    /// Up to this many replies are copied to the client as they come.
+    Forward(usize),
+    Drop(usize),
+    /// One frame is collected, and then looked at.
+    Gather,
+}
+
+impl Worker {
+    #[inline]
+    pub(super) fn read_link(&mut self, key: LinkKey, scratch: &mut [u8]) -> Result<(), LinkError> {
+        let Some(link) = self.hub.pool.links.get_mut(key) else { return Ok(()) };
+        let owner =
+            if let Role::Private(owner) = link.role { self.clients.get(owner) } else { None };
+        if owner.is_some_and(Client::is_backlogged)
+            && link.front().is_none_or(|batch| link.role == Role::Private(batch.client))
+        {
+            // Redis's own output limits then apply. The client's flush makes the link ready again.
+            return Ok(());
+        }
+        let received = link.socket.read(scratch)?;
+        if link.socket.is_readable() {
+            self.hub.ready_links.push(key);
+        }
+        match received {
+            Received::Bytes(mut input) => {
+                while !input.is_empty() {
+                    input = &input[self.receive(key, input)?..];
+                }
+                Ok(())
+            }
+            Received::Nothing => Ok(()),
+            Received::End => Err(LinkError::Closed),
+        }
+    }
+
+    /// Deals with the front of `input`, and says how many bytes that was.
+    #[inline]
+    fn receive(&mut self, key: LinkKey, input: &[u8]) -> Result<usize, LinkError> {
+        let hub = &mut self.hub;
+        let link = &mut hub.pool.links[key];
+        let (recipient, unanswered) = match (link.front(), link.role) {
+            _ if !link.is_ready() => (ClientKey::default(), 0),
+            (Some(batch), _) => (batch.client, batch.replies),
+            (None, Role::Private(owner)) => (owner, 0),
+            // The last messages for a subscriber that has gone.
+            (None, _) if link.is_ending() => return Ok(input.len()),
+            (None, _) => return Err(LinkError::Unexpected),
+        };
+        // A client that was cut off no longer expects what is on its way.
+        let mut client = self
+            .clients
+            .get_mut(recipient)
+            .filter(|client| client.link == key || client.own_link == Some(key));
+        let treatment = match &mut client {
+            _ if !link.is_ready() || !link.partial_frame.is_empty() || link.role == Role::Gate => {
+                Treatment::Gather
+            }
+            Some(client) => client.treatment(key, link, input[0], unanswered),
+            None if link.is_ending() => return Ok(input.len()),
+            None => Treatment::Drop(unanswered),
+        };
+
+        let wanted = match treatment {
+            Treatment::Forward(replies) | Treatment::Drop(replies) => replies,
+            Treatment::Gather => 1,
+        };
+        let scanned = link.scanner.scan(input, wanted)?;
+        let bytes = &input[..scanned.bytes];
+        match treatment {
+            Treatment::Gather if scanned.replies == 0 => link.partial_frame.push(bytes),
+            Treatment::Gather if link.partial_frame.is_empty() => {
+                receive_frame(hub, key, client.as_deref_mut(), bytes)?
+            }
+            Treatment::Gather => {
+                let mut whole = std::mem::take(&mut link.partial_frame);
+                whole.push(bytes);
+                receive_frame(hub, key, client.as_deref_mut(), whole.bytes())?;
+            }
+            Treatment::Forward(_) | Treatment::Drop(_) => {
+                let queued_at = link.front().map(|batch| batch.queued_at);
+                link.settle(scanned.replies);
+                if let Some(client) = &mut client {
+                    client.owed.settle(scanned.replies);
+                    if let (Treatment::Forward(_), Some(queued_at)) = (treatment, queued_at) {
+                        client.socket.outbox.push(bytes);
+                        if !client.blocking {
+                            hub.counts
+                                .observe_latency(hub.clock.monotonic - queued_at, scanned.replies);
+                        }
+                    }
+                }
+            }
+        }
+        if let Some(client) = client {
+            client.after_replies(hub);
+        }
+        Ok(scanned.bytes)
+    }
+}
+
+#[inline(never)]
+fn receive_frame(
+    hub: &mut Hub,
+    key: LinkKey,
+    client: Option<&mut Client>,
+    frame: &[u8],
+) -> Result<(), LinkError> {
+    let link = &mut hub.pool.links[key];
+    if !link.is_ready() {
+        link.receive_handshake(frame)?;
+        if link.is_ready() {
+            hub.outage_logged = false;
+            hub.pool.mark_dirty(key);
+        }
+        return Ok(());
+    }
+    if link.role == Role::Gate {
+        link.note_id(frame);
+    }
+    match client {
+        Some(client) => client.receive_frame(hub, key, frame),
+        None => link.settle(1),
+    }
+    Ok(())
+}
+
+impl Client {
+    #[inline]
+    fn treatment(
+        &mut self,
+        key: LinkKey,
+        link: &Link,
+        first_byte: u8,
+        unanswered: usize,
+    ) -> Treatment {
+        // On its own link, a push may come between any two replies.
+        let most = if self.own_link == Some(key) { 1 } else { unanswered };
+        if self.own_link == Some(key)
+            && link.scanner.is_between_replies()
+            && (unanswered == 0 || self.may_be_push(first_byte))
+        {
+            return Treatment::Gather;
+        }
+        match self.owed.front() {
+            Some(Entry::Forward(replies)) => Treatment::Forward(most.min(*replies)),
+            Some(Entry::Muted(replies) | Entry::Ignore(replies)) => {
+                Treatment::Drop(most.min(*replies))
+            }
+            _ => Treatment::Gather,
+        }
+    }
+
+    fn may_be_push(&self, first_byte: u8) -> bool {
+        match first_byte {
+            b'>' => true,
+            b'*' => self.session.in_subscribed_mode(),
+            b'+' => self.session.monitoring,
+            _ => false,
+        }
+    }
+
+    /// Whether Redis sent `frame` unasked. Confirmations have been told apart before.
+    fn is_push(&self, frame: &[u8]) -> bool {
+        let is_pong = || {
+            frame::aggregate(frame).and_then(|(_, mut parts)| frame::text(parts.next()?))
+                == Some(b"pong")
+        };
+        match frame {
+            [b'*', ..] => self.session.in_subscribed_mode() && !is_pong(),
+            // A line from MONITOR starts with the time.
+            [b'+', second, ..] => {
+                self.session.monitoring && second.is_ascii_digit() && frame.contains(&b'[')
+            }
+            _ => frame.starts_with(b">"),
+        }
+    }
+
+    fn receive_frame(&mut self, hub: &mut Hub, key: LinkKey, frame: &[u8]) {
+        let link = &mut hub.pool.links[key];
+        if self.own_link == Some(key) {
+            let is_asked = link.front().is_some();
+            let is_push = self.is_push(frame);
+            let expected = match self.owed.front() {
+                Some(Entry::Confirm(expected)) if is_asked => Some(expected),
+                _ => None,
+            };
+            let confirmed = if is_push || expected.is_some() {
+                self.session.subscriptions.confirm(frame)
+            } else {
+                None
+            };
+            if let Some(expected) = expected.filter(|expected| confirmed == Some(expected.channels))
+            {
+                if expected.count(&self.session.subscriptions) {
+                    link.settle(1);
+                    self.owed.pop();
+                }
+                return self.socket.outbox.push(frame);
+            }
+            if is_push || !is_asked {
+                let corrected = frame
+                    .starts_with(REDIRECT_BROKEN)
+                    .then(|| self.session.with_redirect_id(frame));
+                return self.socket.outbox.push(corrected.flatten().as_deref().unwrap_or(frame));
+            }
+        }
+        link.settle(1);
+        match self.owed.front() {
+            Some(Entry::Capture(_)) => {
+                if let Some(Entry::Capture(then)) = self.owed.pop() {
+                    then(self, hub, frame);
+                }
+                return;
+            }
+            Some(Entry::Forward(_)) => self.socket.outbox.push(frame),
+            Some(Entry::Confirm(expected)) if !expected.muted => self.socket.outbox.push(frame),
+            _ => {}
+        }
+        self.owed.settle(1);
+    }
+
+    #[inline]
+    fn after_replies(&mut self, hub: &mut Hub) {
+        while let Some(answer) = self.owed.pop_local() {
+            self.socket.outbox.push(&answer);
+        }
+        if self.owed.is_empty() {
+            self.note_drained();
+        }
+        if self.socket.outbox.len() > MAX_OUTPUT {
+            self.close_for(hub, "it left over 1 GiB of replies unread");
+        }
+        self.schedule(hub);
+    }
+
+    #[inline]
+    pub(super) fn note_drained(&mut self) {
+        (self.burst_bytes, self.blocking) = (0, false);
+        self.owed.shrink();
+    }
+}
+
+const REDIRECT_BROKEN: &[u8] = b">2\r\n$21\r\ntracking-redir-broken\r\n";

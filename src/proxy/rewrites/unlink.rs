@@ -1,0 +1,95 @@
+//! DEL as UNLINK, for the users who may run both.
+
+use std::time::{Duration, Instant};
+
+use crate::proxy::client::Client;
+use crate::proxy::dispatch::{Call, Step};
+use crate::proxy::hub::Hub;
+use crate::resp::{OwnedRequest, frame};
+use crate::rules::{Action, RuleId, Rules};
+
+/// How long after an ACL change a DEL may still be rewritten.
+const GRANTED_FOR: Duration = Duration::from_secs(1);
+/// Longer, since each denial is an entry in Redis's ACL log.
+const DENIED_FOR: Duration = Duration::from_secs(60);
+/// The probe's key starts like the client's, to fall under the same key patterns of the ACL.
+const PROBE_PREFIX_LEN: usize = 256;
+
+pub(in crate::proxy) struct UnlinkRight {
+    granted: bool,
+    expires: Instant,
+}
+
+impl UnlinkRight {
+    pub(in crate::proxy) fn is_current(&self, now: Instant) -> bool {
+        now < self.expires
+    }
+}
+
+impl Client {
+    pub(super) fn may_unlink(&self, hub: &Hub) -> Option<bool> {
+        let right = hub.unlink_rights.get(&self.session.effective_profile().login)?;
+        right.is_current(hub.now()).then_some(right.granted)
+    }
+
+    pub(in crate::proxy) fn unlink(
+        &mut self,
+        hub: &mut Hub,
+        rules: &Rules,
+        rule: RuleId,
+        call: Call<'_>,
+    ) -> Step {
+        match self.may_unlink(hub) {
+            Some(true) => {
+                let unlink = call.request.with_arg(0, b"UNLINK");
+                let step = self.forward(hub, Call { request: unlink.as_request(), ..call });
+                if step == Step::Taken {
+                    self.record_outcome(hub, rules, call, rule, Action::Rewrite);
+                }
+                step
+            }
+            Some(false) => self.forward(hub, call),
+            None => {
+                let key = call.request.arg(1).unwrap_or_default();
+                // No such key exists, so the probe is harmless even to a user who is denied MULTI.
+                let suffix = format!(":redfence-probe-{:032x}", fastrand::u128(..));
+                self.probe(
+                    hub,
+                    &["DEL", "UNLINK"],
+                    [&key[..key.len().min(PROBE_PREFIX_LEN)], suffix.as_bytes()].concat(),
+                );
+                Step::Waits
+            }
+        }
+    }
+
+    /// Tries each of `commands` on `key`, and remembers whether all were allowed.
+    fn probe(&mut self, hub: &mut Hub, commands: &'static [&str], key: Vec<u8>) {
+        let Some((command, others)) = commands.split_first() else {
+            return self.remember_right(hub, true, GRANTED_FOR);
+        };
+        let request = OwnedRequest::new([command.as_bytes(), &key]);
+        let _ = self.ask_gate(
+            hub,
+            &[OwnedRequest::new(["MULTI"])],
+            request.as_request(),
+            move |client, hub, reply| {
+                if !frame::is_error(reply) {
+                    client.probe(hub, others, key);
+                } else {
+                    let is_lasting = reply.starts_with(b"-NOPERM") || reply.starts_with(b"-ERR");
+                    client.remember_right(
+                        hub,
+                        false,
+                        if is_lasting { DENIED_FOR } else { GRANTED_FOR },
+                    );
+                }
+            },
+        );
+    }
+
+    fn remember_right(&self, hub: &mut Hub, granted: bool, lasting: Duration) {
+        let right = UnlinkRight { granted, expires: hub.now() + lasting };
+        hub.unlink_rights.insert(self.session.effective_profile().login.clone(), right);
+    }
+}

@@ -1,0 +1,265 @@
+//! Which link carries a request.
+
+use std::io;
+use std::rc::Rc;
+
+use super::client::{Client, Gait};
+use super::dispatch::{Call, Step};
+use super::hub::Hub;
+use crate::command::Channels;
+use crate::resp::{Limits, OwnedRequest, Request};
+use crate::session::{Admission, ClientKey, Confirmations, Entry};
+use crate::upstream::{LinkKey, Role};
+
+/// The smallest request size limit that a Redis can have. A larger request could make it close
+/// the link, so it takes a link of its own, where it also holds up nobody.
+const SAFE_TO_SHARE: usize = 1024 * 1024;
+const RESET: &[u8] = b"*1\r\n$5\r\nRESET\r\n";
+
+impl Client {
+    /// The common case: sends a request, and passes its reply on.
+    #[inline(always)]
+    pub(super) fn forward(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        let link = if call.request.bytes().len() > SAFE_TO_SHARE {
+            self.private_link(hub)
+        } else {
+            self.usual_link(hub)
+        };
+        self.forward_on(hub, link, call)
+    }
+
+    pub(super) fn forward_alone(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        let link = self.private_link(hub);
+        self.forward_on(hub, link, call)
+    }
+
+    pub(super) fn forward_blocking(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        if self.deaf {
+            // It would take an element that nobody receives.
+            self.gait = Gait::Closing;
+            return Step::Taken;
+        }
+        let step = self.forward_alone(hub, call);
+        self.blocking |= step == Step::Taken;
+        step
+    }
+
+    pub(super) fn subscribe(&mut self, hub: &mut Hub, call: Call<'_>, channels: Channels) -> Step {
+        let Some(link) = self.private_link(hub) else { return Step::Waits };
+        let confirmations =
+            Confirmations { channels, frames: call.request.argc() - 1, muted: self.muted };
+        self.send(hub, link, call.request.bytes(), Entry::Confirm(confirmations));
+        Step::Taken
+    }
+
+    #[inline(always)]
+    fn forward_on(&mut self, hub: &mut Hub, link: Option<LinkKey>, call: Call<'_>) -> Step {
+        let Some(link) = link else { return Step::Waits };
+        self.send(
+            hub,
+            link,
+            call.request.bytes(),
+            if self.muted { Entry::Muted(1) } else { Entry::Forward(1) },
+        );
+        self.note_sent(hub, call);
+        Step::Taken
+    }
+
+    /// Notes what a request that has just been sent means for WAIT, for its link and for EXEC.
+    #[inline]
+    pub(super) fn note_sent(&mut self, hub: &mut Hub, call: Call<'_>) {
+        if call.command.may_write() {
+            let link = &mut hub.pool.links[self.link];
+            link.carries_script |= call.command.runs_script();
+            // A loss is remembered until a WAIT has heard of it.
+            if self
+                .wrote_on
+                .as_ref()
+                .is_none_or(|trail| trail.link != self.link && !trail.lost.get())
+            {
+                self.wrote_on = Some(Rc::clone(&link.trail));
+            }
+        }
+        if let Some(transaction) = &mut self.session.transaction {
+            transaction.count(call.kind);
+        }
+    }
+
+    /// Queues one request on `link`, and notes what is to become of its reply.
+    #[inline(always)]
+    pub(super) fn send(
+        &mut self,
+        hub: &mut Hub,
+        link: LinkKey,
+        request: &[u8],
+        entry: Entry<super::client::Then>,
+    ) {
+        debug_assert!(
+            self.link == link || self.owed.is_empty(),
+            "all that is in flight is on one link"
+        );
+        self.link = link;
+        self.burst_bytes += request.len();
+        self.owed.push(entry);
+        hub.pool.send(link, self.key, request, hub.clock.monotonic);
+    }
+
+    /// Sends a request, and holds the client until `then` has had the reply.
+    pub(super) fn ask(
+        &mut self,
+        hub: &mut Hub,
+        link: LinkKey,
+        request: Request<'_>,
+        then: impl FnOnce(&mut Client, &mut Hub, &[u8]) + 'static,
+    ) {
+        self.hold();
+        let resume = |client: &mut Client, hub: &mut Hub, reply: &[u8]| {
+            client.resume(hub, |client, hub| then(client, hub, reply))
+        };
+        self.send(hub, link, request.bytes(), Entry::Capture(Box::new(resume)));
+    }
+
+    /// Asks the gate, as if it were this client's connection. Nothing that `request` does to the
+    /// connection lasts. `before` is sent first, and its replies are dropped.
+    pub(super) fn ask_gate(
+        &mut self,
+        hub: &mut Hub,
+        before: &[OwnedRequest],
+        request: Request<'_>,
+        then: impl FnOnce(&mut Client, &mut Hub, &[u8]) + 'static,
+    ) -> Step {
+        if !self.drain() {
+            return Step::Waits;
+        }
+        let gate = hub.pool.gate(hub.clock.monotonic);
+        let Some(gate) = self.opened(hub, gate) else { return Step::Waits };
+        self.send(hub, gate, RESET, Entry::Ignore(1));
+        let is_admitted = self.session.admission == Admission::Admitted;
+        let handshake =
+            if is_admitted { self.session.effective_profile().handshake() } else { Vec::new() };
+        for request in handshake.iter().chain(before) {
+            self.send(hub, gate, request.bytes(), Entry::Ignore(1));
+        }
+        self.ask(hub, gate, request, then);
+        Step::Taken
+    }
+
+    /// Asks about the connection: on the client's own link if it has one, and otherwise the gate.
+    pub(super) fn consult(
+        &mut self,
+        hub: &mut Hub,
+        request: Request<'_>,
+        then: impl FnOnce(&mut Client, &mut Hub, &[u8]) + 'static,
+    ) -> Step {
+        if !self.drain() {
+            return Step::Waits;
+        }
+        if self.own_link.is_none() && Limits::UNAUTHENTICATED.allow(request) {
+            return self.ask_gate(hub, &[], request, then);
+        }
+        self.ask_alone(hub, request, then)
+    }
+
+    pub(super) fn ask_alone(
+        &mut self,
+        hub: &mut Hub,
+        request: Request<'_>,
+        then: impl FnOnce(&mut Client, &mut Hub, &[u8]) + 'static,
+    ) -> Step {
+        let Some(link) = self.private_link(hub) else { return Step::Waits };
+        self.ask(hub, link, request, then);
+        Step::Taken
+    }
+
+    /// True if nothing is in flight. Otherwise the request in hand must wait until that is so.
+    pub(super) fn drain(&mut self) -> bool {
+        if !self.owed.is_empty() {
+            self.gait = Gait::Draining;
+        }
+        self.owed.is_empty()
+    }
+
+    /// The link for an ordinary request. `None`, here and below, means that the request waits.
+    #[inline(always)]
+    pub(super) fn usual_link(&mut self, hub: &mut Hub) -> Option<LinkKey> {
+        if self.own_link.is_some() || self.keeps_own_link {
+            return self.private_link(hub);
+        }
+        if hub.pool.is_open_to_all(self.link, hub.now()) || self.session.in_shared_transaction() {
+            return Some(self.link);
+        }
+        self.drain().then_some(())?;
+        let link = hub.pool.shared(&self.session.profile, hub.clock.monotonic);
+        self.opened(hub, link)
+    }
+
+    /// The client's own link, which is borrowed now if it has none.
+    pub(super) fn private_link(&mut self, hub: &mut Hub) -> Option<LinkKey> {
+        if self.session.in_shared_transaction() {
+            self.take_over_shared_link(hub);
+        }
+        if let Some(link) = self.own_link {
+            if hub.pool.links[link].is_ending() {
+                self.gait = Gait::Draining;
+                return None;
+            }
+            return (self.link == link || self.drain()).then_some(link);
+        }
+        self.drain().then_some(())?;
+        let link = hub.pool.lend(&self.session.profile, self.key, hub.clock.monotonic);
+        let link = self.opened(hub, link)?;
+        self.own_link = Some(link);
+        if !self.session.name.is_empty() {
+            // So that CLIENT LIST finds a blocked worker by name from any proxy.
+            self.send(hub, link, set_name(&self.session.name).bytes(), Entry::Ignore(1));
+        }
+        Some(link)
+    }
+
+    fn opened(&mut self, hub: &mut Hub, link: io::Result<LinkKey>) -> Option<LinkKey> {
+        link.map_err(|error| self.fail_for_outage(hub, &error)).ok()
+    }
+
+    /// Makes the shared link that holds the client's open transaction its own. The other clients'
+    /// requests on it are all ahead of the MULTI, and their next ones take a new link.
+    pub(super) fn take_over_shared_link(&mut self, hub: &mut Hub) {
+        if let (Some(transaction), Some(link)) =
+            (&mut self.session.transaction, hub.pool.links.get_mut(self.link))
+        {
+            transaction.shared = false;
+            link.role = Role::Private(self.key);
+            self.own_link = Some(self.link);
+        }
+    }
+
+    #[inline]
+    pub(super) fn release_link_if_unneeded(&mut self, hub: &mut Hub) {
+        if let Some(link) = self.own_link
+            && !self.keeps_own_link
+            && !self.session.has_link_state()
+            && !hub.pool.links[link].is_ending()
+            && self.gait == Gait::Running
+        {
+            self.give_up_link(hub);
+        }
+    }
+
+    pub(super) fn give_up_link(&mut self, hub: &mut Hub) {
+        let Some(link) = self.own_link.take() else { return };
+        if hub.pool.links[link].socket.is_readable() {
+            // It may have been left unread for this client's sake.
+            hub.ready_links.push(link);
+        }
+        if self.session.has_link_state() || !self.owed.is_empty() {
+            return hub.pool.abandon(link, hub.clock.monotonic);
+        }
+        if !self.session.name.is_empty() && hub.pool.links[link].reusable {
+            hub.pool.send(link, ClientKey::default(), set_name("").bytes(), hub.clock.monotonic);
+        }
+        hub.pool.take_back(link, &self.session.profile, hub.clock.monotonic);
+    }
+}
+
+fn set_name(name: &str) -> OwnedRequest {
+    OwnedRequest::new(["CLIENT", "SETNAME", name])
+}

@@ -1,0 +1,108 @@
+//! WAIT and WAITAOF, which count only the writes of the connection that they are sent on.
+//!
+//! A client that uses them keeps a link of its own from then on. Only its first WAIT, or one after
+//! the proxy wrote for it, has to look for its writes elsewhere.
+
+use std::time::{Duration, Instant};
+
+use super::client::Client;
+use super::dispatch::{Call, Step};
+use super::hub::Hub;
+use crate::resp::{OwnedRequest, Request, encode, frame, parse_integer};
+use crate::upstream::{LinkKey, Role};
+
+/// Several clients may wait on one link, so each asks for this long and then lets the next ask.
+const SLICE: Duration = Duration::from_millis(50);
+/// A message here is replicated, so a WAIT after it covers all earlier writes on the server.
+const MARKER_CHANNEL: &str = "__redfence__:wait";
+const NO_MARKER: &str = "NOPERM redfence: cannot tell whether this client's earlier writes were replicated. \
+    Let its user PUBLISH to __redfence__:wait, or set pooling to dedicated.";
+
+impl Client {
+    pub(super) fn own_link_has_all_writes(&self) -> bool {
+        self.wrote_on.as_ref().is_none_or(|trail| Some(trail.link) == self.own_link)
+    }
+
+    pub(super) fn wait_for_replicas(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        let timeout = call
+            .request
+            .args()
+            .last()
+            .and_then(parse_integer)
+            .and_then(|millis| u64::try_from(millis).ok());
+        let trail = self.wrote_on.clone().filter(|_| !self.own_link_has_all_writes());
+        let (Some(trail), Some(timeout)) = (trail, timeout) else {
+            self.keeps_own_link = true;
+            return self.forward_blocking(hub, call);
+        };
+        if !self.drain() {
+            return Step::Waits;
+        }
+        if self.session.in_subscribed_mode() {
+            return self.forward(hub, call);
+        }
+        if trail.lost.get() {
+            // The server may have lost those writes. Directly, the client would have lost its connection.
+            self.cut_off(hub);
+            return Step::Taken;
+        }
+        self.keeps_own_link = true;
+        match hub.pool.links.get_mut(trail.link) {
+            Some(link) if !matches!(link.role, Role::Private(_)) && !link.is_ending() => {
+                // With no new writes on it, the link keeps asking about the same point in the stream.
+                link.role = Role::Retired;
+                let deadline =
+                    hub.now().checked_add(Duration::from_millis(timeout)).filter(|_| timeout > 0);
+                self.poll_replicas(hub, trail.link, call.request.to_owned(), deadline);
+                Step::Taken
+            }
+            _ => self.mark_stream(hub),
+        }
+    }
+
+    fn poll_replicas(
+        &mut self,
+        hub: &mut Hub,
+        link: LinkKey,
+        wait: OwnedRequest,
+        deadline: Option<Instant>,
+    ) {
+        let left = deadline.map_or(SLICE, |deadline| deadline.saturating_duration_since(hub.now()));
+        let millis = left.min(SLICE).as_millis().max(1).to_string();
+        let slice = wait.as_request().with_arg(wait.as_request().argc() - 1, millis.as_bytes());
+        self.ask(hub, link, slice.as_request(), move |client, hub, reply| {
+            let is_due = deadline.is_some_and(|deadline| hub.now() >= deadline);
+            if is_due || is_final(wait.as_request(), reply) {
+                client.answer(reply);
+            } else if client.socket.has_hung_up() {
+                client.cut_off(hub);
+            } else {
+                client.poll_replicas(hub, link, wait, deadline);
+            }
+        });
+    }
+
+    /// Moves the client's own link past all of its writes, after which the WAIT is dispatched again.
+    fn mark_stream(&mut self, hub: &mut Hub) -> Step {
+        let marker = OwnedRequest::new(["PUBLISH", MARKER_CHANNEL, ""]);
+        let _ = self.ask_alone(hub, marker.as_request(), |client, hub, reply| {
+            if reply.starts_with(b"-NOPERM") {
+                client.start_failing(hub, encode::error(NO_MARKER));
+            } else if frame::is_error(reply) {
+                client.start_failing(hub, reply.to_vec());
+            } else {
+                client.wrote_on = Some(hub.pool.links[client.link].trail.clone());
+            }
+        });
+        Step::Waits
+    }
+}
+
+/// Whether `reply` is an error, or has each count that `wait` asks for.
+fn is_final(wait: Request<'_>, reply: &[u8]) -> bool {
+    let counts: Vec<_> =
+        frame::aggregate(reply).map_or(vec![reply], |(_, counts)| counts.collect());
+    let wanted = wait.args().skip(1).map(parse_integer);
+    frame::is_error(reply)
+        || counts.into_iter().map(frame::integer).zip(wanted).all(|(count, wanted)| count >= wanted)
+}

@@ -1,0 +1,7 @@
+//! The logic of commands that become several: what to send next, and what to answer in the end.
+
+mod keys;
+mod pace;
+
+pub use keys::{KeySet, KeysBudget, OverBudget};
+pub use pace::Pace;

@@ -1,0 +1,157 @@
+//! One client's state: what Redis would remember about it, had it connected directly.
+
+mod effect;
+pub mod listing;
+mod owed;
+mod profile;
+mod subscriptions;
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Instant;
+
+pub use effect::hello_id;
+pub use owed::{Entry, Owed};
+pub use profile::{Login, Profile, Protocol};
+pub use subscriptions::{Confirmations, Subscriptions};
+
+use crate::command::Kind;
+use crate::resp::OwnedRequest;
+use crate::rules::Caller;
+
+slotmap::new_key_type! {
+    /// A client's place in its worker. A key outlives its client without ever naming another.
+    pub struct ClientKey;
+}
+
+/// Whether Redis would serve this client. Only Redis decides it: a warm link proves nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Unchecked,
+    /// Redis wants a password first.
+    Locked,
+    Admitted,
+}
+
+/// What CLIENT REPLY asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplyMode {
+    On,
+    Off,
+    SkipNext,
+}
+
+/// An open MULTI.
+#[derive(Clone, Default)]
+pub struct Transaction {
+    /// It is whole in the input, up to its EXEC, so it travels in one piece on a shared link.
+    pub shared: bool,
+    /// How many elements EXEC's reply will have so far.
+    pub queued: usize,
+    /// Queued commands that concern the session, by their place in EXEC's reply.
+    pub effects: Vec<(usize, Kind, OwnedRequest)>,
+    /// The user and database that the next queued command will run as, if a queued one changes them.
+    pub profile: Option<Rc<Profile>>,
+}
+
+impl Transaction {
+    /// Notes a command that was sent inside it. A nested MULTI or a WATCH gets an error, and is not queued.
+    pub fn count(&mut self, kind: Kind) {
+        self.queued += usize::from(!matches!(kind, Kind::Multi | Kind::Watch));
+    }
+}
+
+/// The client that receives another's invalidations, by both of its ids.
+#[derive(Clone, Copy)]
+pub struct Redirect {
+    pub client_id: u64,
+    pub link_id: u64,
+}
+
+#[derive(Clone)]
+pub struct Session {
+    pub id: u64,
+    pub address: SocketAddr,
+    pub local_address: SocketAddr,
+    pub connected_at: Instant,
+    pub name: Box<str>,
+    pub library: Box<str>,
+    pub library_version: Box<str>,
+    pub admission: Admission,
+    pub profile: Rc<Profile>,
+    pub reply_mode: ReplyMode,
+    pub transaction: Option<Box<Transaction>>,
+    pub subscriptions: Subscriptions,
+    pub watching: bool,
+    pub monitoring: bool,
+    /// Its link has tracking or another lasting setting, or receives redirected invalidations.
+    pub pinned: bool,
+    pub redirect: Option<Redirect>,
+}
+
+impl Session {
+    pub fn new(id: u64, address: SocketAddr, local_address: SocketAddr, now: Instant) -> Self {
+        Self {
+            id,
+            address,
+            local_address,
+            connected_at: now,
+            name: Box::default(),
+            library: Box::default(),
+            library_version: Box::default(),
+            admission: Admission::Unchecked,
+            profile: Rc::default(),
+            reply_mode: ReplyMode::On,
+            transaction: None,
+            subscriptions: Subscriptions::default(),
+            watching: false,
+            monitoring: false,
+            pinned: false,
+            redirect: None,
+        }
+    }
+
+    /// Whether Redis keeps something for this client on the client's own link.
+    pub fn has_link_state(&self) -> bool {
+        self.pinned
+            || self.watching
+            || self.monitoring
+            || self.transaction.is_some()
+            || self.subscriptions.any()
+    }
+
+    #[inline]
+    pub fn in_shared_transaction(&self) -> bool {
+        self.transaction.as_ref().is_some_and(|transaction| transaction.shared)
+    }
+
+    /// Whether Redis accepts only the subscribe commands, PING and RESET for now.
+    pub fn in_subscribed_mode(&self) -> bool {
+        self.subscriptions.any() && self.profile.protocol == Protocol::Resp2
+    }
+
+    /// The profile that the next request will run under.
+    pub fn effective_profile(&self) -> &Rc<Profile> {
+        let queued = self.transaction.as_ref().and_then(|transaction| transaction.profile.as_ref());
+        queued.unwrap_or(&self.profile)
+    }
+
+    pub fn caller(&self) -> Caller<'_> {
+        let profile = self.effective_profile();
+        Caller {
+            id: self.id,
+            user: profile.user(),
+            db: profile.db,
+            address: self.address.ip(),
+            name: self.name.as_bytes(),
+            in_transaction: self.transaction.is_some(),
+        }
+    }
+
+    /// Notes that a request, even a blank one, has been dealt with.
+    pub fn finish_request(&mut self) {
+        if self.reply_mode == ReplyMode::SkipNext {
+            self.reply_mode = ReplyMode::On;
+        }
+    }
+}

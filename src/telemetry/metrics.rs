@@ -1,0 +1,115 @@
+//! The Prometheus metrics. `docs/metrics.md` lists them.
+
+use prometheus::core::Collector;
+use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
+
+use super::Counts;
+use super::latency::LatencyHistogram;
+use crate::rules::Rules;
+
+pub struct Metrics {
+    registry: Registry,
+    commands: IntCounterVec,
+    durations: LatencyHistogram,
+    rule_hits: IntCounterVec,
+    connections: IntCounter,
+    bytes_in: IntCounter,
+    bytes_out: IntCounter,
+    protocol_errors: IntCounter,
+    turned_away: IntCounter,
+    link_failures: IntCounter,
+    unavailable: IntCounter,
+    pub clients: IntGauge,
+    pub links: IntGaugeVec,
+    pub upstream_up: IntGauge,
+}
+
+fn register<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: prometheus::Result<M>,
+) -> prometheus::Result<M> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("redfence".into()), None)?;
+        let counter = |name, help| register(&registry, IntCounter::new(name, help));
+        let counters = |name, help, labels| {
+            register(&registry, IntCounterVec::new(Opts::new(name, help), labels))
+        };
+        let gauge = |name, help| register(&registry, IntGauge::new(name, help));
+        let gauges = |name, help, labels| {
+            register(&registry, IntGaugeVec::new(Opts::new(name, help), labels))
+        };
+        let histogram = |name, help| register(&registry, LatencyHistogram::new(name, help));
+        Ok(Self {
+            commands: counters(
+                "commands_total",
+                "Commands received, refused ones included.",
+                &["command"],
+            )?,
+            durations: histogram(
+                "command_duration_seconds",
+                "Time from forwarding a command to its reply.",
+            )?,
+            rule_hits: counters(
+                "rule_hits_total",
+                "Times that a rule applied.",
+                &["rule", "action", "mode"],
+            )?,
+            connections: counter("connections_total", "Clients accepted.")?,
+            bytes_in: counter("received_bytes_total", "Bytes read from clients.")?,
+            bytes_out: counter("sent_bytes_total", "Bytes written to clients.")?,
+            protocol_errors: counter(
+                "protocol_errors_total",
+                "Clients closed for malformed input.",
+            )?,
+            turned_away: counter(
+                "protected_mode_refusals_total",
+                "Clients turned away by protected mode.",
+            )?,
+            link_failures: counter(
+                "link_failures_total",
+                "Links to Redis that broke or failed to open.",
+            )?,
+            unavailable: counter(
+                "unsent_commands_total",
+                "Commands that failed because no link could carry them.",
+            )?,
+            clients: gauge("clients", "Connected clients.")?,
+            links: gauges("links", "Links to Redis.", &["role"])?,
+            upstream_up: gauge("upstream_up", "1 while Redis answers.")?,
+            registry,
+        })
+    }
+
+    /// Adds a worker's counts, which were made under `rules`, and zeroes them.
+    pub fn absorb(&self, counts: &mut Counts, rules: &Rules) {
+        let counts = std::mem::replace(counts, Counts::new(rules));
+        for (command, count) in
+            rules.table().commands().iter().zip(counts.commands).filter(|(_, count)| *count > 0)
+        {
+            self.commands.with_label_values(&[command.name()]).inc_by(count);
+        }
+        for ((rule, action, mode), count) in counts.hits {
+            self.rule_hits
+                .with_label_values(&[rules.name(rule), action.as_str(), mode.as_str()])
+                .inc_by(count);
+        }
+        self.durations.add(&counts.latencies);
+        self.connections.inc_by(counts.connections);
+        self.bytes_in.inc_by(counts.bytes_in);
+        self.bytes_out.inc_by(counts.bytes_out);
+        self.protocol_errors.inc_by(counts.protocol_errors);
+        self.turned_away.inc_by(counts.turned_away);
+        self.link_failures.inc_by(counts.link_failures);
+        self.unavailable.inc_by(counts.unavailable);
+    }
+
+    pub fn render(&self) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}

@@ -1,0 +1,11 @@
+//! What the proxy tells its operators. Workers count on their own, and hand over now and then.
+
+mod audit;
+mod counts;
+mod latency;
+pub mod log;
+mod metrics;
+
+pub use audit::{Audit, AuditBatch};
+pub use counts::Counts;
+pub use metrics::Metrics;

@@ -1,0 +1,234 @@
+//! One connection to Redis, and whose requests are on it.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::io;
+use std::rc::Rc;
+use std::time::Instant;
+
+use crate::net::{Buffer, Socket};
+use crate::resp::{MalformedReply, OwnedRequest, Scanner, frame};
+use crate::session::{ClientKey, Profile, hello_id};
+
+slotmap::new_key_type! {
+    pub struct LinkKey;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Carries the ordinary requests of every client that has its profile.
+    Shared,
+    /// Tries logins and other connection commands. Each use starts with RESET.
+    Gate,
+    /// Lent to one client.
+    Private(ClientKey),
+    /// Waits to be lent.
+    Spare,
+    /// Takes no new requests, but for a WAIT on the writes that it carried.
+    Retired,
+}
+
+impl Role {
+    pub const NAMES: [&str; 5] = ["shared", "gate", "private", "spare", "retired"];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Shared => "shared",
+            Self::Gate => "gate",
+            Self::Private(_) => "private",
+            Self::Spare => "spare",
+            Self::Retired => "retired",
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the server closed the connection")]
+    Closed,
+    #[error(transparent)]
+    Malformed(#[from] MalformedReply),
+    #[error("the server sent a reply that nothing asked for")]
+    Unexpected,
+    /// Holds the error reply.
+    #[error("the server refused the handshake: {}", frame::text(.0).unwrap_or_default().escape_ascii())]
+    Rejected(Vec<u8>),
+}
+
+/// Held by each client whose last write went over a link. It outlives the link.
+#[derive(Default)]
+pub struct Trail {
+    pub link: LinkKey,
+    /// The link failed, so the server may no longer have those writes.
+    pub lost: Cell<bool>,
+}
+
+/// Requests that one client added in one turn.
+pub struct Batch {
+    pub client: ClientKey,
+    /// How many of them are unanswered.
+    pub replies: usize,
+    pub queued_at: Instant,
+    /// Where they begin among all the bytes ever queued on the link.
+    start: u64,
+}
+
+pub struct Link {
+    pub socket: Socket,
+    pub role: Role,
+    pub profile: Rc<Profile>,
+    /// What Redis calls this connection.
+    pub id: Option<u64>,
+    pub trail: Rc<Trail>,
+    /// False once it may differ from a new link in a way that its profile does not show.
+    pub reusable: bool,
+    /// A script is among the unanswered requests.
+    pub carries_script: bool,
+    pub scanner: Scanner,
+    /// The start of a reply that is wanted whole.
+    pub partial_frame: Buffer,
+    pub(super) opened_at: Instant,
+    pub(super) used_at: Instant,
+    pub(super) dirty: bool,
+    batches: VecDeque<Batch>,
+    sent: u64,
+    /// Requests wait until these are answered, or they might run as the wrong user.
+    handshake_replies: usize,
+    handshake_bytes: u64,
+    ending: Ending,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    No,
+    AfterFlush,
+    Done,
+}
+
+impl Link {
+    pub(super) fn new(
+        key: LinkKey,
+        mut socket: Socket,
+        role: Role,
+        profile: Rc<Profile>,
+        now: Instant,
+    ) -> Self {
+        // The gate is safe only on a server that has RESET.
+        let handshake = if role == Role::Gate {
+            vec![OwnedRequest::new(["RESET"])]
+        } else {
+            profile.handshake()
+        };
+        handshake.iter().for_each(|request| socket.outbox.push(request.bytes()));
+        Self {
+            handshake_replies: handshake.len(),
+            handshake_bytes: socket.outbox.len() as u64,
+            socket,
+            role,
+            profile,
+            id: None,
+            trail: Rc::new(Trail { link: key, lost: Cell::new(false) }),
+            reusable: true,
+            carries_script: false,
+            scanner: Scanner::default(),
+            partial_frame: Buffer::default(),
+            opened_at: now,
+            used_at: now,
+            dirty: false,
+            batches: VecDeque::new(),
+            sent: 0,
+            ending: Ending::No,
+        }
+    }
+
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.handshake_replies == 0
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.ending != Ending::No
+    }
+
+    pub fn age(&self, now: Instant) -> std::time::Duration {
+        now.duration_since(self.opened_at)
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.sent > 0
+    }
+
+    /// The requests that the next reply belongs to.
+    #[inline]
+    pub fn front(&self) -> Option<&Batch> {
+        self.batches.front()
+    }
+
+    /// Each client with unanswered requests, and whether any byte of them went out.
+    pub fn unanswered(&self) -> impl ExactSizeIterator<Item = (ClientKey, bool)> {
+        self.batches.iter().map(|batch| (batch.client, batch.start < self.sent))
+    }
+
+    #[inline(always)]
+    pub(super) fn queue(&mut self, client: ClientKey, bytes: &[u8], now: Instant) {
+        match self.batches.back_mut() {
+            Some(batch) if batch.client == client && batch.queued_at == now => batch.replies += 1,
+            _ => {
+                let start = self.sent + self.socket.outbox.len() as u64;
+                self.batches.push_back(Batch { client, replies: 1, queued_at: now, start });
+                self.used_at = now;
+            }
+        }
+        self.socket.outbox.push(bytes);
+    }
+
+    /// Notes that `replies` of the front batch have come.
+    #[inline]
+    pub fn settle(&mut self, replies: usize) {
+        if let Some(batch) = self.batches.front_mut() {
+            batch.replies -= replies;
+            if batch.replies == 0 {
+                self.batches.pop_front();
+                self.carries_script &= !self.batches.is_empty();
+            }
+        }
+    }
+
+    pub fn note_id(&mut self, reply: &[u8]) {
+        self.id = self.id.or_else(|| hello_id(reply));
+    }
+
+    pub fn receive_handshake(&mut self, reply: &[u8]) -> Result<(), LinkError> {
+        if frame::is_error(reply) {
+            return Err(LinkError::Rejected(reply.to_vec()));
+        }
+        self.note_id(reply);
+        self.handshake_replies -= 1;
+        Ok(())
+    }
+
+    /// Passes a client's EOF on to Redis, once what is queued has gone.
+    pub(super) fn end(&mut self) {
+        self.reusable = false;
+        if self.ending == Ending::No {
+            self.ending = Ending::AfterFlush;
+        }
+    }
+
+    pub(super) fn flush(&mut self) -> io::Result<()> {
+        let limit =
+            if self.is_ready() { usize::MAX } else { (self.handshake_bytes - self.sent) as usize };
+        self.sent += self.socket.flush(limit)? as u64;
+        if self.ending == Ending::AfterFlush && self.socket.outbox.is_empty() {
+            self.ending = Ending::Done;
+            self.socket.finish_sending()?;
+        }
+        Ok(())
+    }
+}

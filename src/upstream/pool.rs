@@ -1,0 +1,211 @@
+//! One worker's links: opening, sharing, lending and closing them.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use mio::net::TcpStream;
+use mio::{Registry, Token};
+use slotmap::{Key, SlotMap};
+
+use super::{CONNECT_TIMEOUT, Link, LinkError, LinkKey, Role, Upstream};
+use crate::net::Socket;
+use crate::session::{ClientKey, Profile};
+
+/// Redis reads nothing more from a link while it runs a script from it. After this long, new
+/// requests take a new link, where they get BUSY as they would directly.
+const SCRIPT_PATIENCE: Duration = Duration::from_millis(100);
+const SPARE_LIFE: Duration = Duration::from_secs(10);
+/// How long an unused shared link is kept, and a retired one that a WAIT may still need.
+const IDLE_LIFE: Duration = Duration::from_secs(60);
+
+pub struct Pool {
+    pub links: SlotMap<LinkKey, Link>,
+    upstream: Arc<Upstream>,
+    registry: Registry,
+    token: fn(LinkKey) -> Token,
+    // These three are hints: each use checks that the link is still there in that role.
+    shared: HashMap<Rc<Profile>, LinkKey>,
+    spares: HashMap<Rc<Profile>, Vec<LinkKey>>,
+    gate: LinkKey,
+    /// Links with something to send at the end of this turn.
+    dirty: Vec<LinkKey>,
+    last_written: LinkKey,
+}
+
+impl Pool {
+    pub fn new(upstream: Arc<Upstream>, registry: Registry, token: fn(LinkKey) -> Token) -> Self {
+        Self {
+            links: SlotMap::default(),
+            upstream,
+            registry,
+            token,
+            shared: HashMap::default(),
+            spares: HashMap::default(),
+            gate: LinkKey::null(),
+            dirty: Vec::new(),
+            last_written: LinkKey::null(),
+        }
+    }
+
+    /// Whether `key` is a shared link that takes requests.
+    #[inline]
+    pub fn is_open_to_all(&self, key: LinkKey, now: Instant) -> bool {
+        self.links.get(key).is_some_and(|link| {
+            let waits =
+                || link.front().is_some_and(|batch| now - batch.queued_at > SCRIPT_PATIENCE);
+            link.role == Role::Shared && !(link.carries_script && link.is_ready() && waits())
+        })
+    }
+
+    /// The shared link for `profile`. A link is shared only from birth, so its profile never changes.
+    pub fn shared(&mut self, profile: &Rc<Profile>, now: Instant) -> io::Result<LinkKey> {
+        let known = self.shared.get(profile).copied().unwrap_or_default();
+        if self.is_open_to_all(known, now) {
+            return Ok(known);
+        }
+        if let Some(stalled) = self.links.get_mut(known).filter(|link| link.role == Role::Shared) {
+            stalled.role = Role::Retired;
+        }
+        let key = self.open(Role::Shared, profile.clone(), now)?;
+        self.shared.insert(profile.clone(), key);
+        Ok(key)
+    }
+
+    pub fn gate(&mut self, now: Instant) -> io::Result<LinkKey> {
+        if !self.links.contains_key(self.gate) {
+            self.gate = self.open(Role::Gate, Rc::default(), now)?;
+        }
+        Ok(self.gate)
+    }
+
+    pub fn lend(
+        &mut self,
+        profile: &Rc<Profile>,
+        client: ClientKey,
+        now: Instant,
+    ) -> io::Result<LinkKey> {
+        while let Some(key) = self.spares.get_mut(profile).and_then(Vec::pop) {
+            if let Some(link) = self.links.get_mut(key).filter(|link| link.role == Role::Spare) {
+                link.role = Role::Private(client);
+                return Ok(key);
+            }
+        }
+        self.open(Role::Private(client), profile.clone(), now)
+    }
+
+    /// Takes back a lent link that holds nothing of its client's, and now has `profile`.
+    pub fn take_back(&mut self, key: LinkKey, profile: &Rc<Profile>, now: Instant) {
+        let Some(link) = self.links.get_mut(key) else { return };
+        if link.reusable {
+            (link.role, link.profile, link.used_at) = (Role::Spare, profile.clone(), now);
+            self.spares.entry(profile.clone()).or_default().push(key);
+        } else {
+            self.abandon(key, now);
+        }
+    }
+
+    /// Has Redis drop a lent link, with all that it keeps for it. What is queued on it still runs.
+    pub fn abandon(&mut self, key: LinkKey, now: Instant) {
+        if let Some(link) = self.links.get_mut(key) {
+            (link.role, link.used_at) = (Role::Retired, now);
+        }
+        self.end(key);
+    }
+
+    /// Closes the sending side of a link.
+    pub fn end(&mut self, key: LinkKey) {
+        if let Some(link) = self.links.get_mut(key) {
+            link.end();
+            self.mark_dirty(key);
+        }
+    }
+
+    /// Queues one request on a link, to be written at the end of the turn.
+    #[inline(always)]
+    pub fn send(&mut self, key: LinkKey, client: ClientKey, bytes: &[u8], now: Instant) {
+        self.links[key].queue(client, bytes, now);
+        self.mark_dirty(key);
+    }
+
+    #[inline]
+    pub fn mark_dirty(&mut self, key: LinkKey) {
+        if let Some(link) = self.links.get_mut(key).filter(|link| !link.dirty) {
+            link.dirty = true;
+            self.dirty.push(key);
+        }
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.dirty.is_empty()
+    }
+
+    /// Writes to each link that has something to send, stopping at one that fails.
+    pub fn flush(&mut self) -> Result<(), (LinkKey, LinkError)> {
+        while let Some(key) = self.dirty.pop() {
+            if let Some(link) = self.links.get_mut(key) {
+                (link.dirty, self.last_written) = (false, key);
+                link.flush().map_err(|error| (key, error.into()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// How many batches wait for Redis on the link last written to, and for how long the first has.
+    #[inline]
+    pub fn queue(&self, now: Instant) -> (usize, Duration) {
+        let link = self.links.get(self.last_written);
+        let queue =
+            link.and_then(|link| Some((link.unanswered().len(), now - link.front()?.queued_at)));
+        queue.unwrap_or_default()
+    }
+
+    /// The links that Redis has failed to accept in time.
+    pub fn unreachable(&self, now: Instant) -> Vec<LinkKey> {
+        let late = self
+            .links
+            .iter()
+            .filter(|(_, link)| !link.is_connected() && link.age(now) > CONNECT_TIMEOUT);
+        late.map(|(key, _)| key).collect()
+    }
+
+    /// Closes the links that nobody needs.
+    ///
+    /// A shared link stays while any client has its profile: the password may have changed since,
+    /// which in Redis does not affect those already connected.
+    pub fn reclaim(&mut self, now: Instant, is_in_use: impl Fn(&Profile) -> bool) {
+        self.links.retain(|_, link| {
+            let unused_for = now - link.used_at;
+            match link.role {
+                // Redis has had the EOF for long enough, and all that it still says is dropped.
+                Role::Retired if link.is_ending() => unused_for < IDLE_LIFE,
+                _ if !link.is_idle() => true,
+                Role::Private(_) | Role::Gate => true,
+                Role::Spare => unused_for < SPARE_LIFE,
+                Role::Retired => unused_for < IDLE_LIFE && Rc::strong_count(&link.trail) > 1,
+                Role::Shared if unused_for < IDLE_LIFE => true,
+                Role::Shared => {
+                    link.used_at = now;
+                    is_in_use(&link.profile)
+                }
+            }
+        });
+        self.shared.retain(|_, key| self.links.contains_key(*key));
+        self.spares.retain(|_, keys| {
+            keys.retain(|&key| self.links.contains_key(key));
+            !keys.is_empty()
+        });
+    }
+
+    fn open(&mut self, role: Role, profile: Rc<Profile>, now: Instant) -> io::Result<LinkKey> {
+        let address =
+            self.upstream.address().ok_or_else(|| io::Error::other("its name does not resolve"))?;
+        self.links.try_insert_with_key(|key| {
+            let socket =
+                Socket::new(TcpStream::connect(address)?, &self.registry, (self.token)(key))?;
+            Ok(Link::new(key, socket, role, profile, now))
+        })
+    }
+}
