@@ -56,7 +56,7 @@ impl Hub {
         registry: Registry,
     ) -> Self {
         Self {
-            pool: Pool::new(services.upstream.clone(), registry, link_token),
+            pool: Pool::new(&services.upstream, registry, link_token),
             counts: Counts::new(&rules),
             policy: Rc::new(Policy { rules }),
             services,

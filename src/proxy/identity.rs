@@ -186,7 +186,10 @@ impl Client {
         }
         self.keeps_own_link = true;
         if self.own_link.is_none() && self.owed.is_empty() {
-            let link = hub.pool.lend(&self.session.profile, self.key, hub.clock.monotonic).ok()?;
+            let link = hub
+                .pool
+                .lend(&hub.pool.home(), &self.session.profile, self.key, hub.clock.monotonic)
+                .ok()?;
             self.own_link = Some(link);
         }
         // From here on a lost link closes the client, or it would miss invalidations.

@@ -189,7 +189,7 @@ impl Client {
             return Some(self.link);
         }
         self.drain().then_some(())?;
-        let link = hub.pool.shared(&self.session.profile, hub.clock.monotonic);
+        let link = hub.pool.shared(&hub.pool.home(), &self.session.profile, hub.clock.monotonic);
         self.opened(hub, link)
     }
 
@@ -206,7 +206,8 @@ impl Client {
             return (self.link == link || self.drain()).then_some(link);
         }
         self.drain().then_some(())?;
-        let link = hub.pool.lend(&self.session.profile, self.key, hub.clock.monotonic);
+        let link =
+            hub.pool.lend(&hub.pool.home(), &self.session.profile, self.key, hub.clock.monotonic);
         let link = self.opened(hub, link)?;
         self.own_link = Some(link);
         if !self.session.name.is_empty() {

@@ -7,7 +7,7 @@ use redis_protocol::resp2::types::OwnedFrame;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{CONNECT_TIMEOUT, Upstream};
+use super::{CONNECT_TIMEOUT, Node};
 use crate::resp::{OwnedRequest, Scanner, frame};
 use crate::session::{Profile, Protocol};
 
@@ -29,19 +29,17 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Resolves the server's name anew, and tells the workers where it leads.
-    pub async fn connect(upstream: &Upstream) -> io::Result<Self> {
+    /// Resolves the node's name anew, and tells the workers where it leads.
+    pub async fn connect(node: &Node) -> io::Result<Self> {
         let mut failure = io::Error::other("its name resolves to no address");
-        for address in
-            tokio::net::lookup_host((upstream.url.host.as_str(), upstream.url.port)).await?
-        {
-            if upstream.address().is_none() {
-                upstream.set_address(address);
+        for address in tokio::net::lookup_host((node.host(), node.port())).await? {
+            if node.address().is_none() {
+                node.set_address(address);
             }
             match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
                 Ok(Ok(stream)) => {
                     stream.set_nodelay(true)?;
-                    upstream.set_address(address);
+                    node.set_address(address);
                     return Ok(Self { stream, reply: Vec::new() });
                 }
                 Ok(Err(error)) => failure = error,
@@ -52,8 +50,8 @@ impl Connection {
     }
 
     /// Connects as the user of `profile`, in its database.
-    pub async fn open(upstream: &Upstream, profile: &Profile) -> Result<Self, CallError> {
-        let mut connection = Self::connect(upstream).await?;
+    pub async fn open(node: &Node, profile: &Profile) -> Result<Self, CallError> {
+        let mut connection = Self::connect(node).await?;
         for request in (Profile { protocol: Protocol::Resp2, ..profile.clone() }).handshake() {
             connection.call_raw(&request).await?;
         }

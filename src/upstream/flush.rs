@@ -21,7 +21,7 @@ pub async fn flush_scope(
     let mut started = false;
     let flush = async {
         let first = Profile { db: if all_dbs { 0 } else { profile.db }, ..profile.clone() };
-        let mut connection = Connection::open(upstream, &first).await?;
+        let mut connection = Connection::open(upstream.topology().home(), &first).await?;
         for next_db in 1.. {
             let mut walk = Walk::new(upstream, &mut connection);
             while !walk.is_done() {

@@ -147,7 +147,7 @@ impl Scans {
     async fn pass(&mut self, searches: &mut Vec<Search>) -> Result<(), CallError> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => Connection::open(&self.upstream, &self.profile).await?,
+            None => Connection::open(self.upstream.topology().home(), &self.profile).await?,
         };
         let mut walk = Walk::new(&self.upstream, &mut connection);
         loop {

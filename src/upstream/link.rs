@@ -6,6 +6,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Instant;
 
+use super::Node;
 use crate::net::{Buffer, Socket};
 use crate::resp::{MalformedReply, OwnedRequest, Scanner, frame};
 use crate::session::{ClientKey, Profile, hello_id};
@@ -76,6 +77,7 @@ pub struct Batch {
 }
 
 pub struct Link {
+    pub node: Node,
     pub socket: Socket,
     pub role: Role,
     pub profile: Rc<Profile>,
@@ -110,6 +112,7 @@ enum Ending {
 impl Link {
     pub(super) fn new(
         key: LinkKey,
+        node: Node,
         mut socket: Socket,
         role: Role,
         profile: Rc<Profile>,
@@ -125,6 +128,7 @@ impl Link {
         Self {
             handshake_replies: handshake.len(),
             handshake_bytes: socket.outbox.len() as u64,
+            node,
             socket,
             role,
             profile,

@@ -8,11 +8,12 @@ mod flush;
 mod keys;
 mod link;
 mod monitor;
+mod node;
 mod pool;
+mod topology;
 mod walk;
 
-use std::net::SocketAddr;
-use std::sync::Mutex;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use connection::{CallError, Connection};
@@ -20,32 +21,32 @@ pub use flush::{FlushError, flush_scope};
 pub use keys::{KeysError, KeysJob, KeysQueue};
 pub use link::{Link, LinkError, LinkKey, Role, Trail};
 pub use monitor::Monitor;
+pub use node::Node;
 pub use pool::Pool;
+use tokio::sync::watch;
+pub use topology::Topology;
 
 use crate::config::UpstreamUrl;
 
 /// For the TCP handshake alone. A server that accepts and then says nothing is busy, not down.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The server, as all threads know it.
+/// The Redis behind the proxy, as all threads know it.
 pub struct Upstream {
     pub url: UpstreamUrl,
-    /// Where the host name last led. Workers never resolve names.
-    address: Mutex<Option<SocketAddr>>,
+    topology: watch::Sender<Arc<Topology>>,
     /// Held for each step of a scan, so that all scans together load Redis as one does.
     scan_turn: tokio::sync::Mutex<()>,
 }
 
 impl Upstream {
     pub fn new(url: UpstreamUrl) -> Self {
-        Self { url, address: Mutex::default(), scan_turn: tokio::sync::Mutex::default() }
+        let topology =
+            watch::Sender::new(Arc::new(Topology::single(Node::new(&url.host, url.port))));
+        Self { url, topology, scan_turn: tokio::sync::Mutex::default() }
     }
 
-    fn address(&self) -> Option<SocketAddr> {
-        *self.address.lock().expect("nothing panics while it holds the address")
-    }
-
-    fn set_address(&self, address: SocketAddr) {
-        *self.address.lock().expect("nothing panics while it holds the address") = Some(address);
+    pub fn topology(&self) -> Arc<Topology> {
+        self.topology.borrow().clone()
     }
 }

@@ -67,7 +67,7 @@ impl Watcher {
     }
 
     async fn watch_one_connection(&self) -> io::Result<Infallible> {
-        let mut connection = Connection::connect(&self.upstream).await?;
+        let mut connection = Connection::connect(self.upstream.topology().home()).await?;
         self.patiently(self.introduce(&mut connection)).await?;
         loop {
             match self.patiently(connection.call_raw(&OwnedRequest::new(["PING"]))).await {
@@ -104,7 +104,10 @@ impl Watcher {
             for login in [self.upstream.url.login.clone(), client_login] {
                 let profile = Profile { login, ..Profile::default() };
                 let learn = async {
-                    self.learn(&mut Connection::open(&self.upstream, &profile).await?).await
+                    self.learn(
+                        &mut Connection::open(self.upstream.topology().home(), &profile).await?,
+                    )
+                    .await
                 };
                 if let Ok(Ok(())) = timeout(LEARN_INTERVAL, learn).await {
                     break;

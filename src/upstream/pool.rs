@@ -10,7 +10,7 @@ use mio::net::TcpStream;
 use mio::{Registry, Token};
 use slotmap::{Key, SlotMap};
 
-use super::{CONNECT_TIMEOUT, Link, LinkError, LinkKey, Role, Upstream};
+use super::{CONNECT_TIMEOUT, Link, LinkError, LinkKey, Node, Role, Topology, Upstream};
 use crate::net::Socket;
 use crate::session::{ClientKey, Profile};
 
@@ -23,12 +23,13 @@ const IDLE_LIFE: Duration = Duration::from_secs(60);
 
 pub struct Pool {
     pub links: SlotMap<LinkKey, Link>,
-    upstream: Arc<Upstream>,
+    /// This worker's view, so that routing takes no lock.
+    pub topology: Arc<Topology>,
     registry: Registry,
     token: fn(LinkKey) -> Token,
     // These three are hints: each use checks that the link is still there in that role.
-    shared: HashMap<Rc<Profile>, LinkKey>,
-    spares: HashMap<Rc<Profile>, Vec<LinkKey>>,
+    shared: HashMap<(Node, Rc<Profile>), LinkKey>,
+    spares: HashMap<(Node, Rc<Profile>), Vec<LinkKey>>,
     gate: LinkKey,
     /// Links with something to send at the end of this turn.
     dirty: Vec<LinkKey>,
@@ -36,10 +37,10 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(upstream: Arc<Upstream>, registry: Registry, token: fn(LinkKey) -> Token) -> Self {
+    pub fn new(upstream: &Upstream, registry: Registry, token: fn(LinkKey) -> Token) -> Self {
         Self {
             links: SlotMap::default(),
-            upstream,
+            topology: upstream.topology(),
             registry,
             token,
             shared: HashMap::default(),
@@ -48,6 +49,10 @@ impl Pool {
             dirty: Vec::new(),
             last_written: LinkKey::null(),
         }
+    }
+
+    pub fn home(&self) -> Node {
+        self.topology.home().clone()
     }
 
     /// Whether `key` is a shared link that takes requests.
@@ -61,39 +66,47 @@ impl Pool {
     }
 
     /// The shared link for `profile`. A link is shared only from birth, so its profile never changes.
-    pub fn shared(&mut self, profile: &Rc<Profile>, now: Instant) -> io::Result<LinkKey> {
-        let known = self.shared.get(profile).copied().unwrap_or_default();
+    pub fn shared(
+        &mut self,
+        node: &Node,
+        profile: &Rc<Profile>,
+        now: Instant,
+    ) -> io::Result<LinkKey> {
+        let place = (node.clone(), profile.clone());
+        let known = self.shared.get(&place).copied().unwrap_or_default();
         if self.is_open_to_all(known, now) {
             return Ok(known);
         }
         if let Some(stalled) = self.links.get_mut(known).filter(|link| link.role == Role::Shared) {
             stalled.role = Role::Retired;
         }
-        let key = self.open(Role::Shared, profile.clone(), now)?;
-        self.shared.insert(profile.clone(), key);
+        let key = self.open(node, Role::Shared, profile.clone(), now)?;
+        self.shared.insert(place, key);
         Ok(key)
     }
 
     pub fn gate(&mut self, now: Instant) -> io::Result<LinkKey> {
         if !self.links.contains_key(self.gate) {
-            self.gate = self.open(Role::Gate, Rc::default(), now)?;
+            self.gate = self.open(&self.home(), Role::Gate, Rc::default(), now)?;
         }
         Ok(self.gate)
     }
 
     pub fn lend(
         &mut self,
+        node: &Node,
         profile: &Rc<Profile>,
         client: ClientKey,
         now: Instant,
     ) -> io::Result<LinkKey> {
-        while let Some(key) = self.spares.get_mut(profile).and_then(Vec::pop) {
+        let place = (node.clone(), profile.clone());
+        while let Some(key) = self.spares.get_mut(&place).and_then(Vec::pop) {
             if let Some(link) = self.links.get_mut(key).filter(|link| link.role == Role::Spare) {
                 link.role = Role::Private(client);
                 return Ok(key);
             }
         }
-        self.open(Role::Private(client), profile.clone(), now)
+        self.open(node, Role::Private(client), profile.clone(), now)
     }
 
     /// Takes back a lent link that holds nothing of its client's, and now has `profile`.
@@ -101,7 +114,7 @@ impl Pool {
         let Some(link) = self.links.get_mut(key) else { return };
         if link.reusable {
             (link.role, link.profile, link.used_at) = (Role::Spare, profile.clone(), now);
-            self.spares.entry(profile.clone()).or_default().push(key);
+            self.spares.entry((link.node.clone(), profile.clone())).or_default().push(key);
         } else {
             self.abandon(key, now);
         }
@@ -199,13 +212,19 @@ impl Pool {
         });
     }
 
-    fn open(&mut self, role: Role, profile: Rc<Profile>, now: Instant) -> io::Result<LinkKey> {
+    fn open(
+        &mut self,
+        node: &Node,
+        role: Role,
+        profile: Rc<Profile>,
+        now: Instant,
+    ) -> io::Result<LinkKey> {
         let address =
-            self.upstream.address().ok_or_else(|| io::Error::other("its name does not resolve"))?;
+            node.address().ok_or_else(|| io::Error::other("its name does not resolve"))?;
         self.links.try_insert_with_key(|key| {
             let socket =
                 Socket::new(TcpStream::connect(address)?, &self.registry, (self.token)(key))?;
-            Ok(Link::new(key, socket, role, profile, now))
+            Ok(Link::new(key, node.clone(), socket, role, profile, now))
         })
     }
 }
