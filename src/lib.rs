@@ -11,6 +11,8 @@ pub mod rules;
 
 pub mod rewrite;
 
+pub mod keyspace;
+
 pub mod session;
 
 // Input and output.
