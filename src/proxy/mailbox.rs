@@ -4,13 +4,14 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use mio::{Poll, Waker};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::client::Client;
 use super::hub::Hub;
 use super::worker::{Census, MAILBOX, Worker};
 use crate::rules::Rules;
 use crate::session::ClientKey;
+use crate::upstream::Topology;
 
 /// How often a worker tidies up. It comes by mail so that the event loop needs no timer of its own.
 const TICK: Duration = Duration::from_millis(200);
@@ -51,6 +52,15 @@ impl Workers {
         loop {
             tokio::time::sleep(TICK).await;
             self.on_each(Worker::tick).await;
+        }
+    }
+
+    pub(super) async fn follow_topology(self, mut topologies: watch::Receiver<Arc<Topology>>) {
+        // A worker may have started before the last change.
+        topologies.mark_changed();
+        while topologies.changed().await.is_ok() {
+            let topology = topologies.borrow_and_update().clone();
+            self.survey(move |worker| worker.set_topology(topology.clone()), drop);
         }
     }
 

@@ -15,6 +15,7 @@ mod admission;
 mod client;
 mod connection_state;
 mod dispatch;
+mod failover;
 mod failure;
 mod hub;
 mod identity;
@@ -71,5 +72,6 @@ pub fn start(
         })?;
     }
     services.control.spawn(workers.clone().keep_time());
+    services.control.spawn(workers.clone().follow_topology(services.upstream.topologies()));
     Ok(workers)
 }

@@ -53,6 +53,8 @@ pub enum LinkError {
     Malformed(#[from] MalformedReply),
     #[error("the server sent a reply that nothing asked for")]
     Unexpected,
+    #[error("the server has been replaced")]
+    Departed,
     /// Holds the error reply.
     #[error("the server refused the handshake: {}", frame::text(.0).unwrap_or_default().escape_ascii())]
     Rejected(Vec<u8>),

@@ -49,4 +49,16 @@ impl Upstream {
     pub fn topology(&self) -> Arc<Topology> {
         self.topology.borrow().clone()
     }
+
+    pub fn topologies(&self) -> watch::Receiver<Arc<Topology>> {
+        self.topology.subscribe()
+    }
+
+    /// Tells the workers, if it differs. They drop their links to each node that it lacks, so a
+    /// node that stays must be a clone of the one in the last topology.
+    pub fn set_topology(&self, topology: Topology) {
+        if *self.topology() != topology {
+            self.topology.send_replace(Arc::new(topology));
+        }
+    }
 }

@@ -17,6 +17,8 @@ use crate::session::{ClientKey, Profile};
 /// Redis reads nothing more from a link while it runs a script from it. After this long, new
 /// requests take a new link, where they get BUSY as they would directly.
 const SCRIPT_PATIENCE: Duration = Duration::from_millis(100);
+/// How long a node that has left the topology has to answer what it was sent.
+const DEPARTURE_GRACE: Duration = Duration::from_millis(300);
 const SPARE_LIFE: Duration = Duration::from_secs(10);
 /// How long an unused shared link is kept, and a retired one that a WAIT may still need.
 const IDLE_LIFE: Duration = Duration::from_secs(60);
@@ -53,6 +55,30 @@ impl Pool {
 
     pub fn home(&self) -> Node {
         self.topology.home().clone()
+    }
+
+    /// Ends the links to nodes that `topology` lacks. Returns those that must fail at once.
+    pub fn set_topology(&mut self, topology: Arc<Topology>, now: Instant) -> Vec<LinkKey> {
+        self.topology = topology;
+        if self.links.get(self.gate).is_some_and(|gate| !self.topology.contains(&gate.node)) {
+            self.gate = LinkKey::null();
+        }
+        let departed = self.links.iter().filter(|(_, link)| !self.topology.contains(&link.node));
+        let mut departed: Vec<_> = departed.map(|(key, _)| key).collect();
+        departed.retain(|&key| {
+            let link = &mut self.links[key];
+            link.trail.lost.set(true);
+            let awaits_replies = !link.is_idle() && link.socket.outbox.is_empty();
+            if !link.is_ending() {
+                link.used_at = now;
+            }
+            if matches!(link.role, Role::Shared | Role::Spare) {
+                link.role = Role::Retired;
+            }
+            self.end(key);
+            !awaits_replies
+        });
+        departed
     }
 
     /// Whether `key` is a shared link that takes requests.
@@ -175,12 +201,13 @@ impl Pool {
         queue.unwrap_or_default()
     }
 
-    /// The links that Redis has failed to accept in time.
+    /// The links that Redis has failed to accept in time, or to finish with after it left.
     pub fn unreachable(&self, now: Instant) -> Vec<LinkKey> {
-        let late = self
-            .links
-            .iter()
-            .filter(|(_, link)| !link.is_connected() && link.age(now) > CONNECT_TIMEOUT);
+        let late = self.links.iter().filter(|(_, link)| {
+            let lingers = link.is_ending() && now - link.used_at > DEPARTURE_GRACE;
+            (!link.is_connected() && link.age(now) > CONNECT_TIMEOUT)
+                || (lingers && !self.topology.contains(&link.node))
+        });
         late.map(|(key, _)| key).collect()
     }
 

@@ -18,6 +18,10 @@ impl Topology {
         &self.primaries
     }
 
+    pub fn contains(&self, node: &Node) -> bool {
+        self.primaries.contains(node)
+    }
+
     /// The node for what any node can answer.
     pub fn home(&self) -> &Node {
         &self.primaries[0]
