@@ -1,6 +1,9 @@
 //! The command line: one file for each subcommand.
 
+mod check;
+mod explain;
 mod run;
+mod schema;
 
 use std::process::ExitCode;
 
@@ -12,11 +15,20 @@ use clap::Parser;
 enum Cli {
     /// Run the proxy
     Run(run::Args),
+    /// Validate rule files and run their tests
+    Check(check::Args),
+    /// Show which rule decides a command, and what would be sent
+    Explain(explain::Args),
+    /// Print the JSON Schema of a rule file or of the config file
+    Schema(schema::Args),
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse() {
         Cli::Run(args) => run::run(args),
+        Cli::Check(args) => check::run(args),
+        Cli::Explain(args) => explain::run(args),
+        Cli::Schema(args) => schema::run(args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("redfence: {error:#}");

@@ -9,7 +9,7 @@ use super::matcher::{database, timestamp};
 use super::problems::unknown;
 use super::units::Size;
 use super::words::{Reader, Word, Words, boolean};
-use super::{Action, Caller, Concern, Hit, Mode, Now, Problems, Rules, Verdict, rule, syntax};
+use super::{Action, Caller, Concern, Hit, Now, Problems, Rules, rule, syntax};
 use crate::command::Command;
 use crate::resp::OwnedRequest;
 
@@ -73,34 +73,29 @@ impl Expectation {
             name: self.client_name.as_bytes(),
             in_transaction: self.in_transaction,
         };
-        let (now, mut hits) = (Now { wall: self.time.unwrap_or(now.wall), ..now }, Vec::new());
-        let verdict = rules.judge(command, request, &caller, now, &mut hits).verdict;
-        if let Verdict::Unlink(id) = verdict {
-            hits.push(rules.rule(id).hit(Action::Rewrite, Concern::LazyFree, None));
-        }
-        if self.is_met(&hits, rules) {
+        let now = Now { wall: self.time.unwrap_or(now.wall), ..now };
+        let explanation = rules.explain(request, &caller, now);
+        if self.is_met(&explanation.hits, rules) {
             return Ok(());
         }
         let by =
             |rule: Option<&str>| rule.map(|name| format!(" by rule '{name}'")).unwrap_or_default();
-        let worst = hits.iter().max_by_key(|hit| severity(hit));
-        let (found, rule) = worst.map(|hit| (outcome(hit), rules.name(hit.rule))).unzip();
         Err(format!(
             "test failed: expected {}{}, got {}{}",
             self.action.as_str(),
             by(self.rule.as_deref()),
-            found.unwrap_or(Action::Allow).as_str(),
-            by(rule),
+            explanation.outcome().as_str(),
+            by(explanation.decisive_hit().map(|hit| rules.name(hit.rule))),
         ))
     }
 
     fn is_met(&self, hits: &[Hit], rules: &Rules) -> bool {
         let is_by_rule =
             |hit: &&Hit| self.rule.as_ref().is_none_or(|name| rules.name(hit.rule) == name);
-        let is_found = hits.iter().filter(is_by_rule).any(|hit| outcome(hit) == self.action);
-        let is_refused = hits.iter().any(|hit| outcome(hit) == Action::Deny);
+        let is_found = hits.iter().filter(is_by_rule).any(|hit| hit.outcome() == self.action);
+        let is_refused = hits.iter().any(|hit| hit.outcome() == Action::Deny);
         let is_changed =
-            |hit: &Hit| outcome(hit) == Action::Rewrite && hit.concern != Concern::LazyFree;
+            |hit: &Hit| hit.outcome() == Action::Rewrite && hit.concern != Concern::LazyFree;
         match self.action {
             Action::Deny => is_found,
             Action::Warn | Action::Rewrite => is_found && !is_refused,
@@ -124,20 +119,6 @@ impl Rules {
             }
         }
         if failures.is_empty() { Ok(self.expectations.len()) } else { Err(failures) }
-    }
-}
-
-/// What the client sees of a hit: a rule that only observes can do no more than warn.
-fn outcome(hit: &Hit) -> Action {
-    if hit.mode == Mode::Observe { Action::Warn } else { hit.action }
-}
-
-fn severity(hit: &Hit) -> u8 {
-    match outcome(hit) {
-        Action::Allow => 0,
-        Action::Warn => 1,
-        Action::Rewrite => 2,
-        Action::Deny => 3,
     }
 }
 

@@ -65,6 +65,14 @@ impl KeyIndex {
     /// In order, the rules whose `keys` and `key_regex` hold for `key`.
     #[inline]
     pub fn matching(&self, rules: &[Rule], key: &[u8]) -> RuleIds {
+        let mut found = self.candidates(key);
+        found.retain(|rule| rules[rule.index()].matcher.holds_for_key(key));
+        found
+    }
+
+    /// In order, the rules that are worth trying.
+    #[inline]
+    pub fn candidates(&self, key: &[u8]) -> RuleIds {
         let mut found = RuleIds::from_slice(&self.unanchored);
         for anchor in self.automaton.find_overlapping_iter(key) {
             for &rule in &self.anchored[anchor.pattern()] {
@@ -73,7 +81,6 @@ impl KeyIndex {
                 }
             }
         }
-        found.retain(|rule| rules[rule.index()].matcher.holds_for_key(key));
         found
     }
 }

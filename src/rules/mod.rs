@@ -7,6 +7,7 @@
 
 mod compile;
 mod expectation;
+mod explanation;
 mod findings;
 pub mod glob;
 mod index;
@@ -32,6 +33,7 @@ pub mod yaml;
 
 use std::sync::Arc;
 
+pub use explanation::Explanation;
 pub use problems::{Problems, Source};
 pub use refusal::Refusal;
 pub use verdict::{Action, Caller, Concern, Hit, Judgement, Mode, Now, RuleId, Verdict};

@@ -63,6 +63,7 @@ fn files_must_hold_something_and_agree() {
     for (texts, message) in [
         (&["# nothing yet\n"][..], "is empty"),
         (&["---\n"], "is empty"),
+        (&["rules:\n"], "is empty"),
         (&["extends: none", "extends: none"], "0.yaml already sets `extends`"),
         (&[rule, rule], "taken by the rule at 0.yaml:1"),
         (&["extends: none\n---\nextends: strict"], "document"),
@@ -70,7 +71,7 @@ fn files_must_hold_something_and_agree() {
         let problems = errors(texts);
         assert!(problems.to_string().contains(message), "{texts:?}: {problems}");
     }
-    assert!(compile(&["rules:\n#  - name: a\n"], false).is_ok());
+    assert!(compile(&["extends: strict\nrules:\n#  - name: a\n"], false).is_ok());
 }
 
 #[test]

@@ -96,6 +96,27 @@ fn the_index_finds_what_trying_every_rule_would() {
 }
 
 #[test]
+fn of_a_thousand_key_rules_only_the_likely_one_is_tried() {
+    let shapes = [
+        "keys: 'app:N:*'",
+        "keys: '*.extN.gz'",
+        "keys: 'user:*:fieldN'",
+        r"key_regex: '^user:\d+:partN:\w+$'",
+        r"key_regex: '^(oldN|newN)/'",
+    ];
+    let rule = |at: usize| {
+        let shape = shapes[at % shapes.len()].replace('N', &format!("{at:03}"));
+        format!("- {{ name: r{at}, match: {{ {shape} }}, action: deny }}\n")
+    };
+    let rules = rules(&format!("rules:\n{}", (0..1000).map(rule).collect::<String>()));
+    for key in ["app:500:a", "a.ext501.gz", "user:7:field502", "user:7:part503:a", "new504/a"] {
+        assert_eq!(rules.index.candidates(key.as_bytes()).len(), 1, "{key}");
+        assert!(outcome(&rules, &format!("GET {key}"), &CALLER).starts_with("refuse"), "{key}");
+    }
+    assert!(rules.index.candidates(b"user:7:profile").is_empty());
+}
+
+#[test]
 fn everyday_requests_concern_no_pack_rule() {
     let rules = compile(&[], false).unwrap();
     let set = format!("SET k {} EX 10", "x".repeat(8000));
