@@ -6,6 +6,9 @@ use super::rule::Rule;
 use super::{Action, Mode, Problems, Source};
 use crate::command::{Command, Table};
 
+/// Keeps the time to load a huge generated file in proportion to its size.
+const MAX_COMPARED: usize = 1000;
+
 pub(super) fn warnings(rules: &[Rule], sources: &[Source], table: &Table) -> Problems {
     let mut warnings = Problems::default();
     for rule in rules.iter().filter(|rule| !rule.origin.is_pack) {
@@ -41,7 +44,7 @@ fn unmatchable(rule: &Rule, table: &Table) -> Option<String> {
 
 /// Names the first concern that an earlier rule always decides.
 fn shadowed(rule: &Rule, earlier: &[Rule], sources: &[Source], table: &Table) -> Option<String> {
-    earlier.iter().find_map(|other| {
+    earlier.iter().take(MAX_COMPARED).find_map(|other| {
         let covers = (other.mode == Mode::Enforce || rule.mode == Mode::Observe)
             && other.matcher.covers(&rule.matcher)
             && other.commands.covers(&rule.commands);

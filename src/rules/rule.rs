@@ -7,7 +7,7 @@ use super::matcher::Matcher;
 use super::rate::Rate;
 use super::rewrite::{DEFAULT_MAX_COUNT, Rewritable};
 use super::selector::Selector;
-use super::words::{Reader, boolean, choose, is_none};
+use super::words::{Reader, boolean, choose, is_none, unpasted};
 use super::{Action, Concern, Hit, Mode, RuleId, Source, syntax, units};
 use crate::command::{Command, Table};
 
@@ -61,7 +61,7 @@ impl Rule {
             matcher: Matcher::read(reader, fields, rule.until.as_ref()),
             message: rule.message.as_ref().map(|message| one_line(&message.text)),
             action: reader.one(&rule.action, action),
-            scope: rule.scope.as_ref().map(|scope| scope.text.clone().into()),
+            scope: reader.one(&rule.scope, |text| unpasted(text).map(Vec::from)),
             max_count: reader.one(&rule.max_count, max_count).unwrap_or(DEFAULT_MAX_COUNT),
             lazy_free: reader.one(&rule.lazy_free, boolean),
             limits: PerLimit::from_fn(|limit| {

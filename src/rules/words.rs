@@ -58,7 +58,22 @@ impl Reader<'_> {
         if words.items.is_empty() {
             self.error(words.at, "an empty list matches nothing; leave the key out to match all");
         }
+        let mut parse = |text: &str| match text {
+            _ if !words.is_list && text.contains(", ") => Err("put a list in brackets".into()),
+            _ => parse(unpasted(text)?),
+        };
         words.items.iter().filter_map(|word| self.one(word, &mut parse)).collect()
+    }
+}
+
+/// Text from a web page or a word processor would make a pattern that quietly matches nothing.
+pub(super) fn unpasted(text: &str) -> Result<&str, String> {
+    if text.starts_with(['“', '„', '‘']) {
+        Err("YAML takes only straight quotes".into())
+    } else if text.trim_matches(['\u{a0}', '\u{200b}']) != text {
+        Err("this has a no-break or zero-width space at one end".into())
+    } else {
+        Ok(text)
     }
 }
 

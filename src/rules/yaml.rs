@@ -3,6 +3,7 @@
 //! Serde stops at its first error. So the document is first held against the type's schema, which
 //! finds all the unknown and empty keys in one go.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use schemars::generate::SchemaSettings;
@@ -43,19 +44,34 @@ fn deserialize<T: DeserializeOwned>(
     text: &str,
     problems: &mut Problems,
 ) -> Option<T> {
-    let options = serde_saphyr::options! {
-        with_snippet: false,
-        strict_booleans: true,
-        leading_zero_numbers_as_strings: true,
-    };
-    let error = match serde_saphyr::from_str_with_options(text, options) {
-        Ok(value) => return Some(value),
-        Err(error) => error,
+    let mut text = Cow::from(text);
+    let error = loop {
+        let options = serde_saphyr::options! {
+            with_snippet: false,
+            coerce_quoted_scalars: true,
+            leading_zero_numbers_as_strings: true,
+        };
+        match serde_saphyr::from_str_with_options(&text, options) {
+            Ok(value) => return Some(value),
+            Err(error) => match with_case_corrected(&text, &error) {
+                Some(corrected) => text = corrected.into(),
+                None => break error,
+            },
+        }
     };
     if !error.location().is_some_and(|at| problems.has_line(source, at)) {
         problems.error(source, error.location(), &describe(source, &error));
     }
     None
+}
+
+/// Serde knows a choice in one case only, and people write `Dedicated` too.
+fn with_case_corrected(text: &str, error: &Error) -> Option<String> {
+    let Error::SerdeUnknownVariant { variant, expected, location } = error else { return None };
+    let right = expected.iter().find(|it| *it != variant && it.eq_ignore_ascii_case(variant))?;
+    let start = location.span().byte_offset()? as usize;
+    let (before, rest) = text.split_at_checked(start)?;
+    rest.contains(variant).then(|| before.to_owned() + &rest.replacen(variant, right, 1))
 }
 
 fn describe(source: &Source, error: &Error) -> String {
@@ -71,7 +87,12 @@ fn describe(source: &Source, error: &Error) -> String {
         Some(first @ ('@' | '*')) => {
             format!("{message}; put quotes round a word that starts with {first}")
         }
-        _ => message.into_owned(),
+        _ => match source.content().lines().position(|line| line.contains(":\u{a0}")) {
+            Some(line) => {
+                format!("{message}; line {} has a no-break space after a colon", line + 1)
+            }
+            None => message.into_owned(),
+        },
     }
 }
 

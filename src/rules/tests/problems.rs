@@ -34,6 +34,8 @@ fn a_mistake_never_widens_a_rule() {
         ("match: { keys: [] }, action: deny", "an empty list"),
         ("match: { keys: 1.10 }, action: deny", "in quotes"),
         ("match: { commands: [@admin] }, action: deny", "put quotes round"),
+        ("match: { keys: [“a*”] }, action: deny", "straight quotes"),
+        ("match: { users: [a,\u{a0}b] }, action: deny", "no-break"),
         ("match: { commands: GET SET }, action: deny", "GET has no subcommands"),
         ("match: { commands: 'FT.*' }, action: deny", "unknown command"),
         ("match: { key_regex: 'a(' }, action: deny", "unclosed group"),
@@ -63,6 +65,8 @@ fn files_must_hold_something_and_agree() {
     for (texts, message) in [
         (&["# nothing yet\n"][..], "is empty"),
         (&["---\n"], "is empty"),
+        (&["extends:\u{a0}none\nmode: observe"], "line 1 has a no-break space"),
+        (&["rules:\n- name: a\n  action: deny\n  match:\n    keys: a*, b*"], "in brackets"),
         (&["rules:\n"], "is empty"),
         (&["extends: none", "extends: none"], "0.yaml already sets `extends`"),
         (&[rule, rule], "taken by the rule at 0.yaml:1"),
@@ -72,6 +76,29 @@ fn files_must_hold_something_and_agree() {
         assert!(problems.to_string().contains(message), "{texts:?}: {problems}");
     }
     assert!(compile(&["extends: strict\nrules:\n#  - name: a\n"], false).is_ok());
+}
+
+#[test]
+fn settings_read_however_they_are_spelt() {
+    #[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+    #[serde(rename_all = "lowercase")]
+    enum Choice {
+        Left,
+        Right,
+    }
+    #[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+    struct Settings {
+        name: String,
+        choices: Vec<Choice>,
+        count: u8,
+        switch: bool,
+    }
+    let text = "name: é LEFT\nchoices: [LEFT, 'Right']\ncount: '3'\nswitch: yes".into();
+    let choices = vec![Choice::Left, Choice::Right];
+    assert_eq!(
+        yaml::parse::<Settings>(&Source { name: "a".into(), text }).unwrap(),
+        Settings { name: "é LEFT".into(), choices, count: 3, switch: true }
+    );
 }
 
 #[test]
