@@ -7,6 +7,8 @@ pub mod resp;
 
 pub mod command;
 
+pub mod script;
+
 pub mod rules;
 
 pub mod rewrite;

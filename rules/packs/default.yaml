@@ -135,7 +135,9 @@ tests:
   - { command: SET k, value_size: 10241, expect: warn }
   - { command: SET k, value_size: 16mb, expect: warn }
   - { command: SET k, value_size: 16777217, expect: deny }
-  - { command: SCRIPT LOAD, value_size: 17mb, expect: allow }
+  - { command: SCRIPT LOAD, value_size: 4mb, expect: allow }
+  - { command: [EVAL, "return redis.call('flushall')", "0"], expect: deny, rule: no-flush }
+  - { command: [EVAL, "return redis.call(ARGV[1])", "0", PING], expect: allow }
   - { command: SETBIT k 4294967295 1, expect: deny, rule: big-values }
   - { command: SRANDMEMBER k -5000000, expect: deny, rule: many-elements }
   - { command: LPOP k 6000, expect: warn }

@@ -129,6 +129,7 @@ fn consequences(
         Verdict::ScopedFlush { scope, .. } => {
             (scan(scope) + ", and UNLINK for the keys found", None)
         }
+        Verdict::Script(handling) => (handling.to_string(), None),
         Verdict::Pass => match command.kind(request) {
             Kind::Garbled | Kind::Http => {
                 ("nothing".into(), Some("the proxy never passes this name on"))

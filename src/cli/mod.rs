@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand.
 
+mod acl;
 mod check;
 mod explain;
 mod run;
@@ -21,6 +22,8 @@ enum Cli {
     Explain(explain::Args),
     /// Print the JSON Schema of a rule file or of the config file
     Schema(schema::Args),
+    /// Print the Redis ACL that backs the rules up on the server
+    Acl(acl::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -29,6 +32,7 @@ pub fn main() -> ExitCode {
         Cli::Check(args) => check::run(args),
         Cli::Explain(args) => explain::run(args),
         Cli::Schema(args) => schema::run(args),
+        Cli::Acl(args) => acl::run(args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("redfence: {error:#}");

@@ -77,10 +77,14 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     tracing::info!(clients = %client_address, admin = %http_address, upstream = %services.upstream.url, "listening");
 
     let follow_table = async {
+        let mut rules = rules.clone();
         loop {
             tables.changed().await?;
             let table = tables.borrow_and_update().clone();
-            workers.set_rules(Arc::new(Rules::compile(&sources, table, observe)?)).await;
+            let mut next = Rules::compile(&sources, table, observe)?;
+            next.inherit(&rules);
+            rules = Arc::new(next);
+            workers.set_rules(rules.clone()).await;
         }
     };
     let result = tokio::select! {

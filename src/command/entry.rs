@@ -1,7 +1,7 @@
 //! One command or subcommand of the table.
 
 use super::cost::Cost;
-use super::keys::KeySpec;
+use super::keys::{KeyRun, KeySpec};
 use super::options::{XREAD, has_word, options};
 use super::{Groups, Kind};
 use crate::resp::Request;
@@ -127,6 +127,11 @@ impl Command {
 
     pub fn takes_keys(&self) -> bool {
         !self.key_specs.is_empty()
+    }
+
+    /// Where its keys are, for when there is no request to look at.
+    pub fn key_runs(&self) -> impl Iterator<Item = KeyRun> {
+        self.key_specs.iter().map(KeySpec::outline)
     }
 
     /// The index of each argument that is a key.

@@ -41,7 +41,44 @@ pub(super) enum Begin {
     },
 }
 
+/// A run of keys by argument index, in terms that need no options read.
+#[derive(Clone, Copy)]
+pub enum KeyRun {
+    Fixed {
+        first: usize,
+        last: usize,
+        step: usize,
+    },
+    /// All but the last `but` arguments.
+    Rest {
+        first: usize,
+        but: usize,
+        step: usize,
+    },
+    /// As many as the argument at `count` says.
+    Counted {
+        count: usize,
+        first: usize,
+        step: usize,
+    },
+    /// Only the options tell.
+    Anywhere,
+}
+
 impl KeySpec {
+    pub(super) fn outline(&self) -> KeyRun {
+        match *self {
+            Self::Range { begin: Begin::At(first), last, step, share: 1 } => match last {
+                0.. => KeyRun::Fixed { first, last: first + last.unsigned_abs(), step },
+                _ => KeyRun::Rest { first, but: last.unsigned_abs() - 1, step },
+            },
+            Self::Counted { begin: Begin::At(at), count, first, step } => {
+                KeyRun::Counted { count: at + count, first: at + first, step }
+            }
+            _ => KeyRun::Anywhere,
+        }
+    }
+
     /// From argument `first` to `last`, which counts from the end if negative.
     pub(super) fn between(first: usize, last: isize, step: usize) -> Option<Self> {
         let last = if last < 0 { last } else { last.checked_sub_unsigned(first)?.max(0) };

@@ -15,5 +15,6 @@ mod tests;
 
 pub use entry::{Command, CommandId};
 pub use groups::Groups;
+pub use keys::KeyRun;
 pub use kind::{Channels, Kind};
 pub use table::Table;

@@ -41,6 +41,11 @@ impl Table {
         Self::new(commands)
     }
 
+    /// The names in a server's reply to COMMAND.
+    pub fn reported(reply: &OwnedFrame) -> std::collections::BTreeSet<Box<str>> {
+        learn::commands(reply).into_keys().collect()
+    }
+
     /// Each container must come before its subcommands.
     fn new(named: Vec<Command>) -> Self {
         let shared = [

@@ -175,6 +175,7 @@ impl Client {
                 self.execute(hub, policy, Call { request: request.as_request(), ..call }, following)
             }
             Verdict::Refuse(refusal) => self.refuse(hub, call.kind, &refusal.reply()),
+            Verdict::Script(handling) => self.handle_script(hub, policy, handling, call),
             Verdict::Unlink(rule) => self.unlink(hub, &policy.rules, *rule, call),
             Verdict::ScanKeys(rule) => self.scan_keys(hub, policy, *rule, call),
             Verdict::ScopedFlush { scope, .. } => self.flush_scope(hub, call, scope),

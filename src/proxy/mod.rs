@@ -25,6 +25,7 @@ mod moderation;
 mod replies;
 mod rewrites;
 mod route;
+mod scripts;
 mod transaction;
 mod wait;
 mod worker;

@@ -160,6 +160,10 @@ impl Client {
         }
         match self.owed.front() {
             Some(Entry::Forward(replies)) => Treatment::Forward(most.min(*replies)),
+            Some(entry @ Entry::Watch(_)) if first_byte != b'-' => {
+                *entry = Entry::Forward(1);
+                Treatment::Forward(1)
+            }
             Some(Entry::Muted(replies) | Entry::Ignore(replies)) => {
                 Treatment::Drop(most.min(*replies))
             }
@@ -223,8 +227,8 @@ impl Client {
         }
         link.settle(1);
         match self.owed.front() {
-            Some(Entry::Capture(_)) => {
-                if let Some(Entry::Capture(then)) = self.owed.pop() {
+            Some(Entry::Capture(_) | Entry::Watch(_)) => {
+                if let Some(Entry::Capture(then) | Entry::Watch(then)) = self.owed.pop() {
                     then(self, hub, frame);
                 }
                 return;

@@ -20,12 +20,14 @@ impl Client {
     /// The common case: sends a request, and passes its reply on.
     #[inline(always)]
     pub(super) fn forward(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
-        let link = if call.request.bytes().len() > SAFE_TO_SHARE {
-            self.private_link(hub)
-        } else {
-            self.usual_link(hub)
-        };
+        let link = self.link_for(hub, call.request.bytes().len());
         self.forward_on(hub, link, call)
+    }
+
+    /// The link for an ordinary request of `len` bytes.
+    #[inline(always)]
+    pub(super) fn link_for(&mut self, hub: &mut Hub, len: usize) -> Option<LinkKey> {
+        if len > SAFE_TO_SHARE { self.private_link(hub) } else { self.usual_link(hub) }
     }
 
     pub(super) fn forward_alone(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
@@ -53,7 +55,12 @@ impl Client {
     }
 
     #[inline(always)]
-    fn forward_on(&mut self, hub: &mut Hub, link: Option<LinkKey>, call: Call<'_>) -> Step {
+    pub(super) fn forward_on(
+        &mut self,
+        hub: &mut Hub,
+        link: Option<LinkKey>,
+        call: Call<'_>,
+    ) -> Step {
         let Some(link) = link else { return Step::Waits };
         self.send(
             hub,

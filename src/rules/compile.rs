@@ -65,7 +65,8 @@ impl Rules {
         }
         let plans: Vec<_> = table.commands().iter().map(|it| Plan::new(it, &rules)).collect();
         let gates = plans.iter().map(|plan| plan.gate).collect();
-        Ok(Self { gates, plans, rules, index, table, sources, expectations, warnings })
+        let scripts = super::scripts::Memory::new(&rules);
+        Ok(Self { gates, plans, rules, index, table, scripts, sources, expectations, warnings })
     }
 }
 

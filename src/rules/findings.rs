@@ -7,7 +7,7 @@ use super::limits::{Limit, PerLimit, UNLIMITED};
 use super::rate::Charge;
 use super::rule::Rule;
 use super::trial::Trial;
-use super::{Action, Concern, Hit, Mode, RuleId};
+use super::{Action, Concern, Hit, RuleId};
 
 /// A rule whose conditions hold, for one key at least.
 #[derive(Clone, Copy)]
@@ -81,7 +81,7 @@ impl<'a> Trial<'a> {
         let rule = self.rules.rule(id);
         let reach = rule.commands.reach(self.command, self.request)?;
         let permits = rule.action == Some(Action::Allow);
-        let holds = (rule.mode == Mode::Enforce || self.mode == Mode::Observe)
+        let holds = rule.takes_part(self.mode)
             && rule.matcher.holds_for_caller(self.caller, self.now)
             && rule.matcher.holds_for_args(self.request, reach.first_arg.into(), permits);
         holds.then_some(Matched {

@@ -25,7 +25,7 @@ pub(super) fn literals(mut pattern: &[u8]) -> Vec<Vec<u8>> {
     runs
 }
 
-enum Token {
+pub(super) enum Token {
     Star,
     Byte(u8),
     /// `?` or a class, and whether it takes the byte at hand.
@@ -63,7 +63,7 @@ fn matches_with<const FOLD: bool>(mut pattern: &[u8], mut key: &[u8]) -> bool {
 }
 
 #[inline]
-fn token(pattern: &[u8], byte: u8) -> Option<(Token, &[u8])> {
+pub(super) fn token(pattern: &[u8], byte: u8) -> Option<(Token, &[u8])> {
     Some(match pattern {
         [] => return None,
         [b'*', rest @ ..] => (Token::Star, rest),

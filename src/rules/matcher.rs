@@ -11,7 +11,7 @@ use super::{Caller, Now, glob, syntax};
 use crate::resp::Request;
 
 /// In `args`, any number of arguments.
-const ANY_ARGS: &[u8] = b"...";
+pub(super) const ANY_ARGS: &[u8] = b"...";
 
 type Glob = Vec<u8>;
 
@@ -20,11 +20,11 @@ pub(super) struct Matcher {
     pub key_globs: Vec<Glob>,
     pub key_regexes: Vec<Regex>,
     pub until: Option<Timestamp>,
-    args: Option<Vec<Glob>>,
-    users: Vec<Glob>,
+    pub args: Option<Vec<Glob>>,
+    pub users: Vec<Glob>,
     client_names: Vec<Glob>,
     addresses: Vec<IpNet>,
-    dbs: Vec<u32>,
+    pub dbs: Vec<u32>,
 }
 
 impl Matcher {
@@ -59,10 +59,26 @@ impl Matcher {
     #[inline]
     pub fn holds_for_caller(&self, caller: &Caller, now: Now) -> bool {
         any_or_absent(&self.dbs, |&db| db == caller.db)
-            && any_or_absent(&self.users, |user| glob::matches(user, caller.user))
+            && self.holds_for_user(caller.user)
             && any_or_absent(&self.client_names, |name| glob::matches(name, caller.name))
             && any_or_absent(&self.addresses, |net| net.contains(&caller.address.to_canonical()))
             && self.until.is_none_or(|until| now.wall < until)
+    }
+
+    #[inline]
+    pub fn holds_for_user(&self, user: &[u8]) -> bool {
+        any_or_absent(&self.users, |pattern| glob::matches(pattern, user))
+    }
+
+    /// Whether it holds for some callers only, or until some time.
+    pub fn is_personal(&self) -> bool {
+        !self.users.is_empty() || self.is_circumstantial()
+    }
+
+    /// Whether it can hold for a user in one place or at one time, and not at another.
+    pub fn is_circumstantial(&self) -> bool {
+        self.until.is_some()
+            || !(self.dbs.is_empty() && self.addresses.is_empty() && self.client_names.is_empty())
     }
 
     pub fn holds_for_key(&self, key: &[u8]) -> bool {

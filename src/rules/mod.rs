@@ -5,6 +5,7 @@
 //! request --concerns?--> findings --> trial --> verdict and hits
 //! ```
 
+mod acl;
 mod compile;
 mod expectation;
 mod explanation;
@@ -21,6 +22,7 @@ mod rate;
 mod refusal;
 mod rewrite;
 mod rule;
+mod scripts;
 mod selector;
 mod syntax;
 #[cfg(test)]
@@ -33,9 +35,11 @@ pub mod yaml;
 
 use std::sync::Arc;
 
+pub use acl::Acl;
 pub use explanation::Explanation;
 pub use problems::{Problems, Source};
 pub use refusal::Refusal;
+pub use scripts::{Form, Handling, SMALL_DATABASE};
 pub use verdict::{Action, Caller, Concern, Hit, Judgement, Mode, Now, RuleId, Verdict};
 
 use crate::command::{Command, Table};
@@ -52,6 +56,7 @@ pub struct Rules {
     rules: Vec<Rule>,
     index: index::KeyIndex,
     table: Arc<Table>,
+    scripts: scripts::Memory,
     sources: Vec<Source>,
     expectations: Vec<expectation::Expectation>,
     warnings: Problems,
@@ -84,9 +89,14 @@ impl Rules {
             let first_hit = hits.len();
             Trial { rules: self, plan, command, request, caller, now, mode, hits, first_hit }.run()
         };
-        let judgement = if plan.has_enforced { run(Mode::Enforce) } else { Verdict::Pass.into() };
+        let mut judgement =
+            if plan.has_enforced { run(Mode::Enforce) } else { Verdict::Pass.into() };
         if plan.has_observed {
             run(Mode::Observe);
+        }
+        if let (Some(role), Verdict::Pass) = (plan.script_role, &judgement.verdict) {
+            let hearing = scripts::Hearing { rules: self, command, request, caller, now };
+            judgement.verdict = hearing.run(role, hits);
         }
         judgement
     }
@@ -96,8 +106,10 @@ impl Rules {
         Refusal::new(self.rule(rule), &selector::title(command), &[why, instead])
     }
 
-    /// Goes on with what clients owe under `old`, for each rate whose name and settings are the same.
+    /// Goes on with the scripts that `old` has read, and with what clients owe under it for each
+    /// rate whose name and settings are the same.
     pub fn inherit(&mut self, old: &Self) {
+        self.scripts.store = old.scripts.store.clone();
         for rule in &mut self.rules {
             let Some(Some(rate)) = &mut rule.rate else { continue };
             if let Some(old) = old.rules.iter().find(|it| it.name == rule.name).and_then(Rule::rate)

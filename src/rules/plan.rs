@@ -3,6 +3,7 @@
 use super::limits::{Limit, PerLimit, UNLIMITED};
 use super::rewrite::Rewritable;
 use super::rule::Rule;
+use super::scripts::Role;
 use super::{Action, Mode, RuleId};
 use crate::command::Command;
 use crate::resp::Request;
@@ -18,6 +19,7 @@ pub(super) struct Plan {
     /// Whether a pack denies or rewrites it, which only a rule that names it can lift.
     pub is_protected: bool,
     pub form: Option<Rewritable>,
+    pub script_role: Option<Role>,
     /// The largest amounts that no rule notices.
     pub floors: PerLimit<u64>,
     /// Tells the requests that may be over a floor.
@@ -67,7 +69,8 @@ impl Plan {
                 || rule.lazy_free_for(form) == Some(true) && command.name() != "unlink"
                 || rule.rate().is_some()
         };
-        let always = any(&|rule| acts(rule) && !rule.matcher.has_keys());
+        let script_role = Role::of(command);
+        let always = script_role.is_some() || any(&|rule| acts(rule) && !rule.matcher.has_keys());
         let protects = |rule: &Rule| {
             rule.origin.is_pack
                 && matches!(rule.action_for(form), Some(Action::Deny | Action::Rewrite))
@@ -80,6 +83,7 @@ impl Plan {
             has_rate: any(&|rule| rule.rate().is_some()),
             is_protected: any(&protects),
             form,
+            script_role,
             floors,
             size_gate,
             gate: Gate {

@@ -26,6 +26,7 @@ pub(super) struct Rule {
     pub scope: Option<Vec<u8>>,
     pub max_count: u64,
     pub lazy_free: Option<bool>,
+    pub unchecked_scripts: Option<Action>,
     pub limits: PerLimit<Bounds>,
     /// `Some(None)` is `limit: none`.
     pub rate: Option<Option<Rate>>,
@@ -64,6 +65,7 @@ impl Rule {
             scope: reader.one(&rule.scope, |text| unpasted(text).map(Vec::from)),
             max_count: reader.one(&rule.max_count, max_count).unwrap_or(DEFAULT_MAX_COUNT),
             lazy_free: reader.one(&rule.lazy_free, boolean),
+            unchecked_scripts: reader.one(&rule.unchecked_scripts, allow_or_deny),
             limits: PerLimit::from_fn(|limit| {
                 rule.limits.as_ref().map(|limits| limit.read(reader, limits)).unwrap_or_default()
             }),
@@ -115,6 +117,7 @@ impl Rule {
     pub fn sets_nothing(&self) -> bool {
         self.action.is_none()
             && self.lazy_free.is_none()
+            && self.unchecked_scripts.is_none()
             && self.rate.is_none()
             && !Limit::ALL.iter().any(|&limit| self.limits[limit].is_set())
     }
@@ -136,6 +139,18 @@ impl Rule {
         self.rate.as_ref()?.as_ref()
     }
 
+    /// Under `Observe`, all rules take part in a trial.
+    pub fn takes_part(&self, mode: Mode) -> bool {
+        self.mode == Mode::Enforce || mode == Mode::Observe
+    }
+
+    /// What a client is told when the rule denies its command.
+    pub fn denial(&self) -> &str {
+        self.message
+            .as_deref()
+            .unwrap_or("it is not allowed here. Ask the operator for an exception")
+    }
+
     /// Its file and line.
     pub fn place(&self, sources: &[Source]) -> String {
         format!("{}:{}", sources[self.origin.source].name, self.at.line())
@@ -152,6 +167,10 @@ pub(super) fn mode(text: &str) -> Result<Mode, String> {
 
 pub(super) fn action(text: &str) -> Result<Action, String> {
     choose("action", text, &Action::ALL.map(|action| (action.as_str(), action)))
+}
+
+fn allow_or_deny(text: &str) -> Result<Action, String> {
+    choose("setting", text, &[Action::Allow, Action::Deny].map(|action| (action.as_str(), action)))
 }
 
 fn name(text: &str) -> Result<String, String> {

@@ -109,6 +109,12 @@ impl Selector {
         }
     }
 
+    /// The names without an entry of their own that the table takes for `command`.
+    pub fn spellings(&self, command: &Command) -> impl Iterator<Item = (&[String], Reach)> {
+        let spellings = self.spellings.iter().filter(|it| it.entry == command.id);
+        spellings.map(|it| (&*it.words, Reach { first_arg: it.words.len() as u8, ..NAMED }))
+    }
+
     /// The command's name, which is never taken from the request.
     pub fn title(&self, command: &Command, request: Request) -> String {
         self.spelling(command, request).map_or_else(|| title(command), |words| words.join(" "))

@@ -39,6 +39,9 @@ pub(super) struct Rule {
     /// Whether DEL is sent as UNLINK, and flushes as ASYNC.
     #[schemars(with = "Option<bool>")]
     pub lazy_free: Option<Word>,
+    /// Whether code may run that the proxy can neither read nor guard, such as an unknown SHA.
+    #[schemars(extend("enum" = ["allow", "deny"]))]
+    pub unchecked_scripts: Option<Word>,
     /// How large a request may be.
     pub limits: Option<Limits>,
     /// How fast requests may come.

@@ -40,10 +40,7 @@ impl<'a> Trial<'a> {
     fn conclude(&mut self, findings: &Findings<'a>) -> Result<Judgement, Refusal> {
         let decider = self.decide_action(findings);
         if let Some((matched, Action::Deny)) = decider {
-            let message = matched.rule.message.as_deref();
-            let why =
-                message.unwrap_or("it is not allowed here. Ask the operator for an exception");
-            return Err(self.refuse(matched, &[why]));
+            return Err(self.refuse(matched, &[matched.rule.denial()]));
         }
         if let Some((limit, hit)) = findings.excess {
             self.record(hit);

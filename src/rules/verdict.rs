@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use super::Refusal;
+use super::{Handling, Refusal};
 use crate::resp::OwnedRequest;
 
 /// Who sent a request.
@@ -45,6 +45,7 @@ pub enum Verdict {
         rule: RuleId,
         scope: Vec<u8>,
     },
+    Script(Handling),
 }
 
 /// A rule's place in the [`Rules`](super::Rules) that it came from. Earlier rules are less.
@@ -94,6 +95,9 @@ pub enum Concern {
     TouchedElements,
     PatternSize,
     Rate,
+    /// A call inside a script, and not the command that carries it.
+    Script,
+    UncheckedScripts,
 }
 
 impl Action {
@@ -130,6 +134,8 @@ impl Concern {
             Self::TouchedElements => "touched_elements",
             Self::PatternSize => "pattern_size",
             Self::Rate => "rate",
+            Self::Script => "script",
+            Self::UncheckedScripts => "unchecked_scripts",
         }
     }
 }

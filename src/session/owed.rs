@@ -17,6 +17,8 @@ pub enum Entry<T> {
     Ignore(usize),
     /// Hand the next one, whole, to `T`.
     Capture(T),
+    /// Pass the next one on. If it may be an error, leave that to `T`.
+    Watch(T),
     /// Pass on the frames that answer one subscribe or unsubscribe command.
     Confirm(Confirmations),
     /// The proxy's own answer, waiting for its turn. Nothing comes from the link for it.
@@ -27,7 +29,7 @@ impl<T> Entry<T> {
     fn replies(&self) -> usize {
         match self {
             Self::Forward(count) | Self::Muted(count) | Self::Ignore(count) => *count,
-            Self::Capture(_) | Self::Confirm(_) | Self::Local(_) => 1,
+            Self::Capture(_) | Self::Watch(_) | Self::Confirm(_) | Self::Local(_) => 1,
         }
     }
 }

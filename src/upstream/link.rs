@@ -90,6 +90,8 @@ pub struct Link {
     pub reusable: bool,
     /// A script is among the unanswered requests.
     pub carries_script: bool,
+    /// The scripts that the proxy has loaded over it, and which edition of each.
+    pub scripts: foldhash::HashMap<crate::script::Sha, u64>,
     pub scanner: Scanner,
     /// The start of a reply that is wanted whole.
     pub partial_frame: Buffer,
@@ -138,6 +140,7 @@ impl Link {
             trail: Rc::new(Trail { link: key, lost: Cell::new(false) }),
             reusable: true,
             carries_script: false,
+            scripts: Default::default(),
             scanner: Scanner::default(),
             partial_frame: Buffer::default(),
             opened_at: now,

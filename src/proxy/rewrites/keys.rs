@@ -11,12 +11,10 @@ use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::{Hub, Policy};
 use crate::resp::{OwnedRequest, encode, frame};
-use crate::rules::{Action, RuleId};
+use crate::rules::{Action, RuleId, SMALL_DATABASE};
 use crate::session::Profile;
 use crate::upstream::{KeysError, KeysJob};
 
-/// In a transaction KEYS cannot be a loop. On a database of up to this many keys it takes a few milliseconds.
-const SMALL_DATABASE: i64 = 10_000;
 /// How long a scan goes on for a client that has hung up, before the proxy checks that it still listens.
 const HANG_UP_GRACE: Duration = Duration::from_millis(20);
 

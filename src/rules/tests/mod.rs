@@ -1,6 +1,7 @@
 mod problems;
 mod rates;
 mod requests;
+mod scripts;
 mod verdicts;
 
 use std::time::Instant;
@@ -51,6 +52,9 @@ fn outcome(rules: &Rules, line: &str, caller: &Caller) -> String {
     let verdict = match judgement.verdict {
         Verdict::Pass => "pass".into(),
         Verdict::Refuse(_) => "refuse".into(),
+        Verdict::Script(Handling::Unread) => "noscript".into(),
+        Verdict::Script(Handling::Flush) => "pass".into(),
+        Verdict::Script(_) => "guard".into(),
         Verdict::Unlink(_) => "unlink".into(),
         Verdict::ScanKeys(_) => "scan".into(),
         Verdict::ScopedFlush { scope, .. } => format!("flush({})", scope.escape_ascii()),

@@ -1,0 +1,102 @@
+//! `redfence acl`: the commands on stdout, ready for redis-cli, and the remarks on stderr.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use redis_protocol::resp2::types::OwnedFrame;
+
+use crate::command::Table;
+use crate::config::{UpstreamUrl, rule_files};
+use crate::resp::OwnedRequest;
+use crate::rules::{Acl, Now, Rules};
+use crate::session::Profile;
+use crate::upstream::{Connection, Upstream};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A rule file, or a folder of them [default: the built-in `default` pack]
+    #[arg(long, env = "REDFENCE_RULES", value_name = "PATH")]
+    rules: Option<PathBuf>,
+
+    /// An ACL user; may be repeated [default: `default`, and each user that a rule names]
+    #[arg(long = "user", value_name = "NAME")]
+    users: Vec<String>,
+
+    /// A server to ask which commands it has. Nothing on it is changed
+    #[arg(long, env = "REDFENCE_UPSTREAM", value_name = "URL", hide_env_values = true)]
+    upstream: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let sources = args.rules.as_deref().map(rule_files::read).transpose()?.unwrap_or_default();
+    let reply = args.upstream.as_deref().map(ask_for_commands).transpose()?;
+    let table = reply.as_ref().map_or_else(Table::builtin, Table::learn);
+    let on_server = reply.as_ref().map(Table::reported);
+    let rules = Rules::compile(&sources, Arc::new(table), false)?;
+    let now = Now { wall: jiff::Timestamp::now(), monotonic: Instant::now() };
+
+    let mut users: BTreeSet<_> = args.users.iter().map(String::as_str).collect();
+    if users.is_empty() {
+        users = rules.named_users();
+    }
+    if on_server.is_none() {
+        eprintln!("# A server rejects the line for a command that it lacks, which does no harm.");
+        eprintln!(
+            "# With --upstream, only its own commands are printed, in one line for each user."
+        );
+    }
+    for user in users {
+        print(user, rules.acl(user, now), on_server.as_ref())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(user: &str, mut acl: Acl, on_server: Option<&BTreeSet<Box<str>>>) -> anyhow::Result<()> {
+    if let Some(names) = on_server {
+        acl.denied.retain(|&name| names.contains(name));
+        if !names.iter().any(|name| name.contains('|')) {
+            acl.gaps.push("this server's ACL cannot deny a single subcommand".into());
+        }
+    }
+    let user = quote(user);
+    if !acl.gaps.is_empty() {
+        eprintln!("# For {user}, the ACL leaves this to the proxy:");
+        acl.gaps.iter().for_each(|gap| eprintln!("#   {gap}"));
+    }
+    for names in acl.denied.chunks(if on_server.is_some() { usize::MAX } else { 1 }) {
+        writeln!(std::io::stdout(), "ACL SETUSER {user} -{}", names.join(" -"))?;
+    }
+    Ok(())
+}
+
+fn ask_for_commands(url: &str) -> anyhow::Result<OwnedFrame> {
+    let url: UpstreamUrl = url.parse().context("cannot read the upstream URL")?;
+    let (failure, profile) = (
+        format!("cannot ask {url} for its commands"),
+        Profile { login: url.login.clone(), ..Profile::default() },
+    );
+    let upstream = Upstream::new(url);
+    let ask = async {
+        let mut connection = Connection::open(upstream.topology().home(), &profile).await?;
+        anyhow::Ok(connection.call(&OwnedRequest::new(["COMMAND"])).await?)
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async { tokio::time::timeout(PATIENCE, ask).await? }).context(failure)
+}
+
+/// As redis-cli reads a word.
+fn quote(word: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:@".contains(&byte);
+    if word.bytes().all(is_plain) {
+        word.into()
+    } else {
+        format!("\"{}\"", word.as_bytes().escape_ascii())
+    }
+}
