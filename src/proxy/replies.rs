@@ -6,7 +6,7 @@ use super::worker::Worker;
 use crate::net::Received;
 use crate::resp::frame;
 use crate::session::{ClientKey, Entry};
-use crate::upstream::{Link, LinkError, LinkKey, Role};
+use crate::upstream::{Link, LinkError, LinkKey, Role, WRONG_PASSWORD};
 
 /// How much unsent output ends a client that does not read. A shared link is always read, since
 /// other clients' replies are behind. It is above the largest string that Redis can hold.
@@ -119,7 +119,7 @@ impl Worker {
 fn receive_frame(
     hub: &mut Hub,
     key: LinkKey,
-    client: Option<&mut Client>,
+    mut client: Option<&mut Client>,
     frame: &[u8],
 ) -> Result<(), LinkError> {
     let link = &mut hub.pool.links[key];
@@ -133,10 +133,15 @@ fn receive_frame(
     }
     if link.role == Role::Gate {
         link.note_id(frame);
+        if link.login_was_skipped(frame) {
+            receive_frame(hub, key, client.as_deref_mut(), WRONG_PASSWORD)?;
+            let next = hub.pool.links[key].front().map(|batch| batch.client);
+            client = client.filter(|client| next == Some(client.key));
+        }
     }
     match client {
         Some(client) => client.receive_frame(hub, key, frame),
-        None => link.settle(1),
+        None => hub.pool.links[key].settle(1),
     }
     Ok(())
 }

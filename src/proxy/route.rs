@@ -6,10 +6,10 @@ use std::rc::Rc;
 use super::client::{Client, Gait};
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
-use crate::command::Channels;
+use crate::command::{Channels, Kind};
 use crate::resp::{Limits, OwnedRequest, Request};
 use crate::session::{Admission, ClientKey, Confirmations, Entry};
-use crate::upstream::{LinkKey, Role};
+use crate::upstream::{AfterLogin, LinkKey, Role};
 
 /// The smallest request size limit that a Redis can have. A larger request could make it close
 /// the link, so it takes a link of its own, where it also holds up nobody.
@@ -142,12 +142,23 @@ impl Client {
         let Some(gate) = self.opened(hub, gate) else { return Step::Waits };
         self.send(hub, gate, RESET, Entry::Ignore(1));
         let is_admitted = self.session.admission == Admission::Admitted;
-        let handshake =
-            if is_admitted { self.session.effective_profile().handshake() } else { Vec::new() };
+        let profile = Some(self.session.effective_profile()).filter(|_| is_admitted);
+        let handshake = profile.map(|profile| profile.handshake()).unwrap_or_default();
+        if profile.is_some_and(|profile| profile.login.is_some()) {
+            hub.pool.links[gate].expect_login(self.key, AfterLogin::Hello, hub.clock.monotonic);
+        }
         for request in handshake.iter().chain(before) {
             self.send(hub, gate, request.bytes(), Entry::Ignore(1));
         }
+        let may_log_in =
+            matches!(Call::new(&hub.policy.rules, request).kind, Kind::Auth | Kind::Hello);
+        if may_log_in {
+            hub.pool.links[gate].expect_login(self.key, AfterLogin::Reset, hub.clock.monotonic);
+        }
         self.ask(hub, gate, request, then);
+        if may_log_in {
+            hub.pool.send(gate, ClientKey::default(), RESET, hub.clock.monotonic);
+        }
         Step::Taken
     }
 

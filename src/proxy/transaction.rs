@@ -129,8 +129,9 @@ impl Client {
         let (policy, request) = (hub.policy.clone(), call.request.to_owned());
         self.rehearse(hub, call, move |client, hub, reply| {
             let call = Call::new(&policy.rules, request.as_request());
-            if call.kind == Kind::Hello && frame::is_error(reply) {
-                // It might change the user and then fail, unseen.
+            if call.kind != Kind::Select && frame::is_error(reply) {
+                // HELLO might change the user and then fail, unseen. And since 7.2, Redis leaves a
+                // failed login out of EXEC's reply, which then never ends.
                 return client.refuse_in_transaction(hub, call.kind, reply);
             }
             let mut after = client.session.clone();

@@ -6,6 +6,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Instant;
 
+use super::AfterLogin;
 use super::Node;
 use crate::net::{Buffer, Socket};
 use crate::resp::{MalformedReply, OwnedRequest, Scanner, frame};
@@ -76,6 +77,8 @@ pub struct Batch {
     pub queued_at: Instant,
     /// Where they begin among all the bytes ever queued on the link.
     start: u64,
+    /// Set while the first of them is a login that may get no reply.
+    after_login: Option<AfterLogin>,
 }
 
 pub struct Link {
@@ -188,13 +191,33 @@ impl Link {
     pub(super) fn queue(&mut self, client: ClientKey, bytes: &[u8], now: Instant) {
         match self.batches.back_mut() {
             Some(batch) if batch.client == client && batch.queued_at == now => batch.replies += 1,
-            _ => {
-                let start = self.sent + self.socket.outbox.len() as u64;
-                self.batches.push_back(Batch { client, replies: 1, queued_at: now, start });
-                self.used_at = now;
-            }
+            _ => self.begin_batch(client, 1, now, None),
         }
         self.socket.outbox.push(bytes);
+    }
+
+    #[inline]
+    fn begin_batch(
+        &mut self,
+        client: ClientKey,
+        replies: usize,
+        now: Instant,
+        after_login: Option<AfterLogin>,
+    ) {
+        let start = self.sent + self.socket.outbox.len() as u64;
+        self.batches.push_back(Batch { client, replies, queued_at: now, start, after_login });
+        self.used_at = now;
+    }
+
+    /// Says that the next request to be queued is a login of this client's, and what follows it.
+    pub fn expect_login(&mut self, client: ClientKey, after: AfterLogin, now: Instant) {
+        self.begin_batch(client, 0, now, Some(after));
+    }
+
+    /// Whether a login's reply is due, and `reply` is the one after it. Ask once for each reply.
+    pub fn login_was_skipped(&mut self, reply: &[u8]) -> bool {
+        let after = self.batches.front_mut().and_then(|batch| batch.after_login.take());
+        after.is_some_and(|after| after.is_answered_by(reply))
     }
 
     /// Notes that `replies` of the front batch have come.
