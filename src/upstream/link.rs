@@ -237,7 +237,9 @@ impl Link {
     }
 
     pub fn receive_handshake(&mut self, reply: &[u8]) -> Result<(), LinkError> {
-        if frame::is_error(reply) {
+        // Redis 6.2 refuses RESET to a connection that is logged out, and so has nothing to reset.
+        let is_reset = self.role == Role::Gate && reply.starts_with(b"-NOAUTH");
+        if frame::is_error(reply) && !is_reset {
             return Err(LinkError::Rejected(reply.to_vec()));
         }
         self.note_id(reply);
