@@ -60,7 +60,14 @@ impl Client {
                 "with over 10 arguments, or one of over 16 KiB",
             );
         }
-        self.ask_gate(hub, &[], call.request, then)
+        let kind = call.kind;
+        self.ask_gate(hub, &[], call.request, move |client, hub, reply| {
+            if kind == Kind::Select && reply.starts_with(b"-NOAUTH") {
+                // Its password has changed. What it has pipelined would run in the old database.
+                return client.cut_off(hub);
+            }
+            then(client, hub, reply)
+        })
     }
 
     pub(super) fn reset(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
