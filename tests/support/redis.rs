@@ -116,8 +116,15 @@ impl Redis {
 
     /// Writes the keys `{prefix}0` to `{prefix}{count - 1}` in database 0.
     pub fn fill(&self, prefix: &str, count: usize) {
-        let script = "for i = 0, ARGV[2] - 1 do redis.call('SET', ARGV[1] .. i, 'x') end return 1";
-        assert_eq!(self.call(["EVAL", script, "0", prefix, &count.to_string()]), ":1\r\n");
+        // In steps, since a server that is silent for long counts as down.
+        const STEP: usize = 5000;
+        let script =
+            "for i = ARGV[2], ARGV[3] do redis.call('SET', ARGV[1] .. i, 'x') end return 1";
+        let mut client = self.client();
+        for first in (0..count).step_by(STEP) {
+            let [first, last] = [first, count.min(first + STEP) - 1].map(|n| n.to_string());
+            assert_eq!(client.call(["EVAL", script, "0", prefix, &first, &last]), ":1\r\n");
+        }
     }
 
     /// A field of `INFO`, or an empty string if there is none.

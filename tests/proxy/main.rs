@@ -1,0 +1,39 @@
+//! The real binary in front of a real Redis. `REDIS_SERVER=/path/to/server` chooses which.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod auth;
+mod blocking;
+mod commands;
+mod differential;
+mod framing;
+mod identity;
+mod keys;
+mod limits;
+mod outage;
+mod protected_mode;
+mod pubsub;
+mod refusals;
+mod scripts;
+mod session;
+mod sharing;
+mod telemetry;
+mod tracking;
+mod transactions;
+mod wait;
+
+use support::{Proxy, ProxyBuilder, Redis};
+
+/// A rule file that lets everything through.
+const NO_RULES: &str = "extends: none\n";
+
+/// A proxy that is expected to refuse things, and to log that it did.
+fn refusing(redis: &Redis) -> ProxyBuilder {
+    Proxy::before(redis).allow_log("refused")
+}
+
+/// A proxy that is expected to lose Redis, and to log that it did.
+fn losing(redis: &Redis) -> ProxyBuilder {
+    Proxy::before(redis).allow_log("Redis is down").allow_log("a link to Redis failed")
+}

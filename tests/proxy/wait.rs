@@ -1,0 +1,115 @@
+//! WAIT counts the replicas that have the client's own writes, whichever link carried them.
+
+use std::thread;
+
+use crate::support::{Proxy, Redis, eventually};
+
+#[test]
+fn wait_tells_the_truth_about_a_frozen_replica() {
+    let redis = Redis::start();
+    let replica = redis.replica();
+    let proxy = Proxy::before(&redis).args(&["--workers", "1"]).start();
+    let writes: &[&[&str]] = &[
+        &["INCR n"],
+        &["INCR n", "GET n", "PING"],
+        &["MULTI", "INCR n", "EXEC"],
+        &["WATCH n", "MULTI", "INCR n", "EXEC", "GET n"],
+        &["SELECT 1", "INCR n"],
+        &["INCR n", "SELECT 1"],
+        &["INCR n", "SELECT 1", "GET n", "SELECT 2"],
+        &["INCR n", "HELLO 3"],
+        &["INCR n", "RESET"],
+        &["INCR n", "BLPOP none 0.01"],
+        &["RPUSH list a", "BLPOP list 0", "GET n"],
+        &["INCR n", "WAIT 1 10"],
+    ];
+    for requests in writes {
+        let (mut client, mut other) = (proxy.client(), proxy.client());
+        // Leaves behind links whose writes the replica has, which would answer 1.
+        assert_eq!(client.pipeline(&["INCR n", "WAIT 1 0", "BLPOP none 0.01"])[1].int(), 1);
+        replica.freeze();
+        for request in *requests {
+            assert!(!client.call(request).is_error());
+        }
+        other.call("WAIT 0 0");
+        assert_eq!(client.call("WAIT 1 10").int(), 0, "after {requests:?}");
+        replica.thaw();
+        assert_eq!(client.call("WAIT 1 0").int(), 1, "after {requests:?}");
+    }
+}
+
+#[test]
+fn wait_inside_a_transaction_is_true_or_refused() {
+    let redis = Redis::start();
+    let replica = redis.replica();
+    let proxy = Proxy::start(&redis);
+    replica.freeze();
+    let replies = proxy.client().pipeline(&["INCR n", "MULTI", "WAIT 1 0", "EXEC"]);
+    assert!(replies[3] == "*1\r\n:0\r\n" || replies[3].starts_with("-EXECABORT"), "{replies:?}");
+}
+
+#[test]
+fn many_clients_wait_at_once_and_others_carry_on() {
+    const CLIENTS: i64 = 20;
+    let redis = Redis::start();
+    let replica = redis.replica();
+    let proxy = Proxy::before(&redis).args(&["--workers", "1"]).start();
+    let mut clients: Vec<_> = (0..CLIENTS).map(|_| proxy.client()).collect();
+
+    replica.freeze();
+    // All write before any waits, so one link carries all the writes.
+    clients.iter_mut().for_each(|client| client.ok("SET key value"));
+    clients.iter_mut().for_each(|client| client.send("WAIT 1 20"));
+    assert!(clients.iter_mut().all(|client| client.read() == ":0\r\n"));
+
+    clients.iter_mut().for_each(|client| client.ok("SET key value"));
+    clients.iter_mut().for_each(|client| client.send("WAIT 1 0"));
+    eventually("one waits", || redis.info_number("blocked_clients") > 0);
+    assert_eq!(proxy.client().call("GET key").text(), "value");
+    replica.thaw();
+    assert!(clients.iter_mut().all(|client| client.read() == ":1\r\n"));
+}
+
+#[test]
+fn a_wait_with_a_timeout_does_not_queue_behind_one_without() {
+    let redis = Redis::start();
+    let proxy = Proxy::before(&redis).args(&["--workers", "1"]).start();
+    let (mut patient, mut hasty) = (proxy.client(), proxy.client());
+    patient.ok("SET a 1");
+    hasty.ok("SET b 1");
+    patient.send("WAIT 1 0");
+    redis.wait_for_blocked(1);
+    assert_eq!(hasty.call("WAIT 1 10").int(), 0);
+    drop(patient);
+    redis.wait_for_blocked(0);
+}
+
+#[test]
+fn what_wait_confirms_is_on_the_replica() {
+    let redis = Redis::start();
+    let replica = redis.replica();
+    let proxy = Proxy::before(&redis).args(&["--workers", "2"]).start();
+    thread::scope(|scope| {
+        for n in 0..8 {
+            let (mut client, mut on_replica) = (proxy.client(), replica.client());
+            scope.spawn(move || {
+                for _ in 0..20 {
+                    let replies = client.pipeline(&[&format!("INCR n{n}"), "WAIT 1 0"]);
+                    assert_eq!(replies[1].int(), 1);
+                    assert_eq!(on_replica.call(format!("GET n{n}")).int(), replies[0].int());
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn waitaof_confirms_a_local_sync() {
+    let redis = Redis::with_args(&["--appendonly", "yes", "--appendfsync", "always"]);
+    if !redis.at_least(7, 2) {
+        return;
+    }
+    let proxy = Proxy::start(&redis);
+    let replies = proxy.client().pipeline(&["SET key value", "WAITAOF 1 0 0"]);
+    assert_eq!(replies[1], "*2\r\n:1\r\n:0\r\n");
+}
