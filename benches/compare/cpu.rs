@@ -1,0 +1,59 @@
+//! CPU per command, with the proxy alone on one core, and Redis and redis-benchmark on the other.
+
+use std::time::Instant;
+
+use crate::Bench;
+use crate::machine::{self, cpu_time};
+use crate::peers::Front;
+use crate::report::{Medians, at_least, at_most};
+use crate::support::{Proxy, Redis};
+
+const PROXY_CPU: &str = "proxy CPU, µs/command";
+
+/// SET and GET, with the least that each peer's CPU divided by ours should be.
+pub fn against_peers(bench: &Bench, load: &str, twemproxy: f64, predixy: f64) {
+    let redis = Redis::start();
+    let fronts: Vec<_> =
+        bench.peers.iter().map(|it| (it.name(), it.start(bench, &redis))).collect();
+    let medians = measure(bench, &redis, &fronts, &format!("-t set,get {load}"));
+    for (peer, target) in [("twemproxy", twemproxy), ("predixy", predixy)] {
+        let ratio = medians.ratio(PROXY_CPU, peer, "redfence");
+        at_least(target, &format!("{peer}'s CPU / ours"), ratio);
+    }
+}
+
+/// GETs of keys that only the last rule matches.
+pub fn many_rules(bench: &Bench) {
+    let redis = Redis::start();
+    let with_rules = |count: usize| {
+        let rule = |name: &str, action| {
+            format!("  - {{ name: {name}, match: {{ keys: ['{name}:*'] }}, action: {action} }}\n")
+        };
+        let others: String = (1..count).map(|n| rule(&format!("key{n}"), "deny")).collect();
+        let rules = format!("rules:\n{others}{}", rule("key", "allow"));
+        Front::redfence(bench, Proxy::before(&redis).rules(&rules))
+    };
+    let fronts = [("10 rules", with_rules(10)), ("1,000 rules", with_rules(1000))];
+    let medians = measure(bench, &redis, &fronts, "-t get -r 100000 -P 16 -n 1000000");
+    at_most(1.3, "CPU with 1,000 / with 10", medians.ratio(PROXY_CPU, "1,000 rules", "10 rules"));
+}
+
+/// Runs redis-benchmark with 50 clients and the arguments in `load`.
+fn measure(bench: &Bench, redis: &Redis, fronts: &[(&str, Front)], load: &str) -> Medians {
+    let figures = [PROXY_CPU, "Redis CPU, µs/command", "thousand commands/s"];
+    bench.interleave(fronts, figures, |front| {
+        let counters = || {
+            [
+                front.process().map_or(f64::NAN, |proxy| cpu_time(proxy).as_secs_f64()),
+                cpu_time(redis.process()).as_secs_f64(),
+                redis.info_number("total_commands_processed") as f64,
+            ]
+        };
+        let (before, start) = (counters(), Instant::now());
+        // It fails at the first error reply, so a proxy cannot do well by refusing.
+        machine::run(front.tool("redis-benchmark").args(["-q", "-c", "50"]).args(load.split(' ')));
+        let (elapsed, after) = (start.elapsed().as_secs_f64(), counters());
+        let [proxy, redis, commands] = [0, 1, 2].map(|index| after[index] - before[index]);
+        [proxy / commands * 1e6, redis / commands * 1e6, commands / elapsed / 1e3]
+    })
+}
