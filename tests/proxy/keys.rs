@@ -46,26 +46,28 @@ fn no_key_comes_twice_or_is_missed_while_the_table_shrinks() {
     }
 }
 
-/// How many SCAN calls it takes to answer all these patterns, asked at once.
-fn scans_for(redis: &Redis, proxy: &Proxy, patterns: &[String]) -> u64 {
-    let before = redis.calls("scan");
-    let mut clients: Vec<_> = patterns.iter().map(|_| proxy.client()).collect();
-    for (client, pattern) in clients.iter_mut().zip(patterns) {
-        client.send(["KEYS", pattern]);
-    }
-    for (client, pattern) in clients.iter_mut().zip(patterns) {
-        assert_eq!(client.read().sorted(), redis.call(["KEYS", pattern]).sorted());
-    }
-    redis.calls("scan") - before
-}
-
 #[test]
-fn callers_at_once_each_get_their_own_answer() {
+fn callers_at_once_share_passes_and_each_get_their_own_answer() {
     let redis = Redis::start();
     let proxy = Proxy::before(&redis).args(&["--workers", "2"]).start();
-    redis.fill("key:", 20_000);
-    let patterns: Vec<_> = (0..20).map(|n| format!("key:{}?", n % 7)).collect();
-    assert!(scans_for(&redis, &proxy, &patterns) > 1);
+    redis.fill("key:", 30_000);
+    let request = |n| format!("KEYS key:{}?", 1 + n % 7);
+    let expected: Vec<_> = (0..20).map(|n| redis.call(request(n)).sorted()).collect();
+    let mut clients: Vec<_> = (0..20).map(|_| proxy.client()).collect();
+    let mut monitor = redis.client();
+    monitor.ok("MONITOR");
+
+    // So that all have asked before the first is answered.
+    redis.freeze();
+    (0..).zip(&mut clients).for_each(|(n, client)| client.send(request(n)));
+    redis.thaw();
+    assert_eq!(clients.iter_mut().map(|it| it.read().sorted()).collect::<Vec<_>>(), expected);
+
+    redis.call("ECHO done");
+    let seen = std::iter::repeat_with(|| monitor.read().text());
+    let passes =
+        seen.take_while(|it| !it.contains("done")).filter(|it| it.contains(r#""SCAN" "0""#));
+    assert!((1..=5).contains(&passes.count()));
 }
 
 #[test]
@@ -86,7 +88,8 @@ fn a_scan_stops_when_its_client_has_gone() {
     let redis = Redis::start();
     let proxy = Proxy::start(&redis);
     redis.fill("key:", 200_000);
-    let whole = scans_for(&redis, &proxy, &["none".to_owned()]);
+    proxy.client().call("KEYS none");
+    let whole = redis.calls("scan");
 
     redis.ok("CONFIG RESETSTAT");
     let mut leaver = proxy.client();
