@@ -47,8 +47,8 @@ impl Client {
             Handling::EvalSha(form) => {
                 let len = call.request.bytes().len() + form.body().len();
                 let Some(link) = self.link_for(hub, len) else { return Step::Waits };
-                let request = if is_queued && !is_loaded(hub, link, form) {
-                    // A SCRIPT LOAD would add an element to EXEC's reply.
+                // A SCRIPT LOAD would add to EXEC's reply, or use up an ASKING or CLIENT CACHING.
+                let request = if (is_queued || self.session.pinned) && !is_loaded(hub, link, form) {
                     with_body(call.request, form)
                 } else {
                     self.load_form(hub, link, form);
@@ -63,7 +63,7 @@ impl Client {
                 )
             }
             Handling::Load(_) if is_queued => self.forward(hub, call),
-            // Now, because SCRIPT EXISTS asks about it, and whoever runs it may not be let to load it.
+            // Now, because SCRIPT EXISTS asks about it, and whoever runs it may lack the right to load it.
             Handling::Load(form) => {
                 let Some(link) = self.link_for(hub, form.body().len() + FRAMING) else {
                     return Step::Waits;

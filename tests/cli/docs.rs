@@ -5,7 +5,8 @@ use std::fs;
 use crate::{ROOT, folder_of, run};
 
 fn examples(language: &str) -> Vec<String> {
-    let page = fs::read_to_string(format!("{ROOT}/docs/rules.md")).unwrap();
+    let read = |name| fs::read_to_string(format!("{ROOT}/docs/{name}.md")).unwrap();
+    let page = read("rules") + &read("scripts");
     let blocks = page.split("```").skip(1).step_by(2);
     let found: Vec<_> =
         blocks.filter_map(|it| Some(it.strip_prefix(language)?.trim_start().into())).collect();

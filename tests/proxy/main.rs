@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod acl;
 mod auth;
 mod blocking;
 mod commands;
@@ -16,6 +17,8 @@ mod protected_mode;
 mod pubsub;
 mod refusals;
 mod scripts;
+mod scripts_rules;
+mod scripts_shas;
 mod session;
 mod sharing;
 mod telemetry;

@@ -10,6 +10,13 @@ local function pick(first, last, step)
   for at = first, math.min(last, #args), step do keys[#keys + 1] = args[at] end
 end
 
+-- May be true by chance, since the prefixes are run together.
+local function begins(length, prefixes)
+  for at = 1, #keys do
+    if find(prefixes, string.sub(keys[at], 1, length), 1, true) then return true end
+  end
+end
+
 -- A rule that permits needs every key to match, and any other rule one.
 local function keyed(permits, patterns)
   for _, key in ipairs(keys) do

@@ -1,5 +1,6 @@
 //! Steps as the Lua that a guard runs before each call.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -29,6 +30,9 @@ const NEVER_IN_SCRIPTS: [&str; 16] = [
     "slaveof",
     "sync",
 ];
+
+/// Lua can jump over only so much code at once.
+const MAX_RUN: usize = 256;
 
 const CONSEQUENCE: &str = "The call did not run, and the script's earlier writes stand";
 
@@ -75,46 +79,82 @@ pub(super) fn checks<'a>(
         lua += &one_line(include_str!("checks.lua"));
         lua += &key_picking(table, &keyed);
     }
-    let mut refusals = Vec::new();
-    for (step, commands) in clauses.into_values() {
-        let mut refuse = || {
-            // The name is the client's text, unless it is one of a list.
-            let is_listed = step.spelling.is_some() || !has_unknown(table, &commands);
-            let title = if is_listed { "string.upper(name)" } else { "'command'" };
-            let text = ruling::refusal(step, "\0", CONSEQUENCE).to_string();
-            let (head, tail) = text.split_once('\0').unwrap_or_default();
-            refusals.push((step.rule.id, tail.to_owned()));
-            format!("return {} .. {title} .. {}", quote(head), quote(tail))
-        };
-        let effect = match step.effect {
-            Effect::Pass | Effect::Warn => "return".into(),
-            Effect::Spare => "spared = true".into(),
-            Effect::Deny | Effect::DenyFlush | Effect::DenySelect => refuse(),
-            Effect::DenyIfLarge => format!(
-                "local size = real.pcall('dbsize') \
-                 if type(size) == 'number' and size <= {SMALL_DATABASE} then return end {}",
-                refuse()
-            ),
-        };
-        lua += &format!("if {} then {effect} end ", condition(table, step, &commands));
+    let (clauses, mut refusals) = (Vec::from_iter(clauses.into_values()), Vec::new());
+    // Rules in a row on the same commands, as key rules often are, share one test of the name.
+    let runs = clauses.chunk_by(|a, b| {
+        a.0.spelling == b.0.spelling
+            && a.1.iter().map(|it| it.id).eq(b.1.iter().map(|it| it.id))
+            && has_prefixes(a.0) == has_prefixes(b.0)
+    });
+    for run in runs.flat_map(|run| run.chunks(MAX_RUN)) {
+        let (first, commands) = &run[0];
+        let (is_reached, may_match) = (is_reached(table, *first, commands), may_match(run));
+        lua += &format!("if ({is_reached}) and ({may_match}) then ");
+        // The name is the client's text, unless it is one of a list.
+        let is_listed = first.spelling.is_some() || !has_unknown(table, commands);
+        let title = if is_listed { "string.upper(name)" } else { "'command'" };
+        for &(step, _) in run {
+            let effect = effect(step, title, &mut refusals);
+            lua += &format!("if {} then {effect} end ", condition(step));
+        }
+        lua += "end ";
     }
     Checks { lua, refusals: refusals.into() }
 }
 
-fn condition(table: &Table, step: Step, commands: &[&Command]) -> String {
-    let mut parts = Vec::new();
-    match step.spelling {
-        Some(words) => parts.extend(
-            ["name", "sub"].iter().zip(words).map(|(it, word)| among(it, [&*word.to_lowercase()])),
+/// `title` is Lua for the command's name in an error.
+fn effect(step: Step, title: &str, refusals: &mut Vec<(RuleId, String)>) -> String {
+    let mut refuse = || {
+        let text = ruling::refusal(step, "\0", CONSEQUENCE).to_string();
+        let (head, tail) = text.split_once('\0').unwrap_or_default();
+        refusals.push((step.rule.id, tail.to_owned()));
+        format!("return {} .. {title} .. {}", quote(head), quote(tail))
+    };
+    match step.effect {
+        Effect::Pass | Effect::Warn => "return".into(),
+        Effect::Spare => "spared = true".into(),
+        Effect::Deny | Effect::DenyFlush | Effect::DenySelect => refuse(),
+        Effect::DenyIfLarge => format!(
+            "local size = real.pcall('dbsize') \
+             if type(size) == 'number' and size <= {SMALL_DATABASE} then return end {}",
+            refuse()
         ),
-        None => parts.push(format!("({})", is_one_of(table, commands))),
     }
+}
+
+fn is_reached(table: &Table, step: Step, commands: &[&Command]) -> String {
+    let Some(words) = step.spelling else { return is_one_of(table, commands) };
+    let is_word = |(variable, word): (&str, &String)| among(variable, [&*word.to_lowercase()]);
+    ["name", "sub"].into_iter().zip(words).map(is_word).collect::<Vec<_>>().join(" and ")
+}
+
+fn has_prefixes(step: Step) -> bool {
+    let globs = &step.rule.matcher.key_globs;
+    step.effect != Effect::DenySelect
+        && !globs.is_empty()
+        && globs.iter().all(|glob| !pattern::prefix(glob).is_empty())
+}
+
+/// Skips a run of key rules at once, when no key begins as any of their globs does.
+fn may_match(run: &[(Step, Vec<&Command>)]) -> String {
+    if run.len() == 1 || !has_prefixes(run[0].0) {
+        return "true".into();
+    }
+    let mut by_length = BTreeMap::<_, Vec<u8>>::new();
+    for glob in run.iter().flat_map(|(step, _)| &step.rule.matcher.key_globs) {
+        let prefix = pattern::prefix(glob);
+        by_length.entry(prefix.len()).or_default().extend(prefix);
+    }
+    let tests =
+        by_length.iter().map(|(len, prefixes)| format!("begins({len}, {})", quote(prefixes)));
+    tests.collect::<Vec<_>>().join(" or ")
+}
+
+fn condition(step: Step) -> String {
     if step.effect == Effect::DenySelect {
-        return parts.remove(0);
+        return "true".into();
     }
-    if step.yields_to_spare() {
-        parts.push("not spared".into());
-    }
+    let mut parts = vec![if step.yields_to_spare() { "not spared" } else { "true" }.to_owned()];
     let (matcher, permits) = (&step.rule.matcher, step.permits());
     let list = |globs: &[Vec<u8>], any: Option<&[u8]>| {
         let item = |glob: &Vec<u8>| {
@@ -149,10 +189,13 @@ fn key_picking(table: &Table, commands: &[&Command]) -> String {
     for &command in commands {
         alike.entry(command.key_runs().map(pick).collect()).or_default().push(command);
     }
-    let statement = |(picks, commands): (String, Vec<_>)| {
-        format!("if {} then {picks}end ", is_one_of(table, &commands))
+    // The commonest shape comes first.
+    let mut alike = Vec::from_iter(alike);
+    alike.sort_by_key(|(_, commands)| Reverse(commands.len()));
+    let branch = |(picks, commands): (String, Vec<_>)| {
+        format!("elseif {} then {picks}", is_one_of(table, &commands))
     };
-    alike.into_iter().map(statement).collect()
+    format!("if false then {}end ", alike.into_iter().map(branch).collect::<String>())
 }
 
 /// Whether the table would look the call up as one of `commands`. The entry for unknown names
@@ -184,11 +227,23 @@ fn is_one_of(table: &Table, commands: &[&Command]) -> String {
     alternatives.join(" or ")
 }
 
-/// Comparisons, because Lua would build a table anew on every run.
+/// Comparisons, because Lua would build a table anew on every run. Many are sorted by length.
 fn among<'a>(variable: &str, words: impl IntoIterator<Item = &'a str>) -> String {
-    let tests: Vec<_> =
-        words.into_iter().map(|word| format!("{variable}=={}", quote(word))).collect();
-    if tests.is_empty() { "false".into() } else { tests.join(" or ") }
+    let any = |words: &[&str]| {
+        let tests = words.iter().map(|word| format!("{variable}=={}", quote(word)));
+        tests.collect::<Vec<_>>().join(" or ")
+    };
+    let mut words = Vec::from_iter(words);
+    words.sort_by_key(|word| word.len());
+    match words.len() {
+        0 => "false".into(),
+        1..=16 => any(&words),
+        _ => {
+            let lengths = words.chunk_by(|a, b| a.len() == b.len());
+            let tests = lengths.map(|it| format!("#{variable}=={} and ({})", it[0].len(), any(it)));
+            tests.collect::<Vec<_>>().join(" or ")
+        }
+    }
 }
 
 fn has_unknown(table: &Table, commands: &[&Command]) -> bool {

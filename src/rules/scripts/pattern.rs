@@ -22,6 +22,11 @@ pub(super) fn from_glob(mut glob: &[u8]) -> Vec<u8> {
     pattern
 }
 
+/// The bytes before the first wildcard or escape.
+pub(super) fn prefix(glob: &[u8]) -> &[u8] {
+    glob.split(|byte| b"*?[\\".contains(byte)).next().unwrap_or_default()
+}
+
 fn class((taken, left): (Vec<u8>, Vec<u8>)) -> Vec<u8> {
     let (open, bytes): (&[u8], _) = match (taken.len(), left.len()) {
         (_, 0) => return b".".into(),

@@ -49,7 +49,8 @@ impl Ruling {
             guarded: OnceLock::new(),
             script_len: script.map_or(0, |script| script.body().len()),
         };
-        for mode in Mode::ALL {
+        let is_in_use = |mode: &Mode| hearing.rules.rules.iter().any(|rule| rule.mode == *mode);
+        for mode in Mode::ALL.into_iter().filter(is_in_use) {
             let mut review = Review::new(hearing, mode, &mut ruling.hits);
             if let Err(refusal) = review.script(script) {
                 if mode == Mode::Enforce {

@@ -115,7 +115,7 @@ pub(in crate::rules) fn steps<'a>(
     command: &Command,
     call: Option<Known>,
 ) -> Vec<Step<'a>> {
-    let (mut steps, mut is_spared) = (Vec::new(), false);
+    let (mut steps, mut is_spared, mut may_be_spared) = (Vec::new(), false, false);
     for &rule in candidates.iter().filter(|rule| rule.may_apply_to(command)) {
         let spelt = rule.commands.spellings(command).map(|(words, reach)| (Some(words), reach));
         for (spelling, reach) in spelt.chain(rule.commands.always(command).map(|it| (None, it))) {
@@ -125,12 +125,10 @@ pub(in crate::rules) fn steps<'a>(
             if matches == Some(false) || is_spared && step.yields_to_spare() {
                 continue;
             }
-            let may_be_spared =
-                step.yields_to_spare() && steps.iter().any(|it: &Step| it.effect == Effect::Spare);
-            step.is_certain = matches.is_some() && !may_be_spared;
+            step.is_certain = matches.is_some() && !(may_be_spared && step.yields_to_spare());
             steps.push(step);
             match step.effect {
-                Effect::Spare => is_spared |= step.is_certain,
+                Effect::Spare => (is_spared, may_be_spared) = (is_spared || step.is_certain, true),
                 Effect::Warn => {}
                 _ if step.is_certain => return steps,
                 _ => {}
