@@ -16,7 +16,7 @@ use crate::config::{Config, Settings, rule_files};
 use crate::proxy::{self, Services};
 use crate::rules::Rules;
 use crate::telemetry::{self, Audit, Metrics};
-use crate::upstream::{KeysQueue, Monitor, Upstream};
+use crate::upstream::{ClusterWatch, KeysQueue, Monitor, Upstream};
 
 /// The kernel lowers it to `somaxconn`. A pool that starts up connects all at once.
 const BACKLOG: i32 = 65_535;
@@ -57,6 +57,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let (client_address, http_address) = (clients.local_addr()?, http.local_addr()?);
 
     let upstream = Arc::new(Upstream::new(config.upstream.clone()));
+    let cluster = ClusterWatch::start(upstream.clone()).await;
     let mut monitor = Monitor::start(upstream.clone(), Arc::new(Table::builtin()));
     let _ = tokio::time::timeout(FIRST_CONTACT, monitor.up.wait_for(Option::is_some)).await;
     let table = monitor.table.borrow_and_update().clone();
@@ -72,6 +73,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
         config,
         upstream,
         monitor,
+        cluster,
     });
     let workers = proxy::start(clients, &services, &rules)?;
     tracing::info!(clients = %client_address, admin = %http_address, upstream = %services.upstream.url, "listening");

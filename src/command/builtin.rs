@@ -86,6 +86,7 @@ fn cost(name: &str, value: &'static str) -> Option<Cost> {
 fn kind(name: &str) -> Option<Kind> {
     Some(match name {
         "blocking" => Kind::Blocking,
+        "topology" => Kind::Topology,
         "aside" => Kind::Aside,
         "sticky" => Kind::Sticky,
         "hijack" => Kind::Hijack,

@@ -106,6 +106,11 @@ impl Command {
         self.groups.contains(Groups::WRITE) || self.traits.contains(Traits::EFFECTS)
     }
 
+    /// Whether a replica can answer it as well as its primary, staleness aside.
+    pub fn only_reads_keys(&self) -> bool {
+        self.groups.contains(Groups::READ) && !self.may_write() && self.takes_keys()
+    }
+
     #[inline]
     pub fn runs_script(&self) -> bool {
         self.traits.contains(Traits::SCRIPT)

@@ -9,6 +9,8 @@ pub enum Kind {
     Blocking,
     /// Neither the table nor the server lists it, so it may do anything.
     Unknown,
+    /// Plain, but it would tell where a cluster's nodes are.
+    Topology,
     /// Must not queue behind a running script, as SCRIPT KILL, or means nothing on a shared link.
     Aside,
     /// Sets something on the connection for good, as CLIENT NO-EVICT or READONLY.

@@ -29,6 +29,7 @@ pub struct Config {
     pub observe: bool,
     pub pooling: Pooling,
     pub protected_mode: bool,
+    pub announce: Option<(String, u16)>,
     pub keys_budget: KeysBudget,
 }
 
@@ -54,6 +55,7 @@ impl Config {
             observe: given.observe.or(file.observe).unwrap_or(false),
             pooling: given.pooling.or(file.pooling).unwrap_or(Pooling::Shared),
             protected_mode: given.protected_mode.or(file.protected_mode).unwrap_or(true),
+            announce: given.announce.or(file.announce).as_deref().map(host_and_port).transpose()?,
             keys_budget: KeysBudget {
                 keys: file.keys_budget.keys.unwrap_or(1_000_000),
                 bytes: file.keys_budget.bytes.map_or(64 * 1024 * 1024, |size| size.0 as usize),
@@ -61,6 +63,12 @@ impl Config {
             },
         })
     }
+}
+
+fn host_and_port(text: &str) -> anyhow::Result<(String, u16)> {
+    let url: Option<UpstreamUrl> =
+        format!("redis://{text}").parse().ok().filter(|_| text.contains(':'));
+    url.map(|url| (url.host, url.port)).context("`announce` must be HOST:PORT")
 }
 
 fn read(path: &Path) -> anyhow::Result<Settings> {

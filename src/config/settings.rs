@@ -47,6 +47,10 @@ pub struct Settings {
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub protected_mode: Option<bool>,
 
+    /// Where clients in cluster mode are told to connect [default: the address that they connected to]
+    #[arg(long, env = "REDFENCE_ANNOUNCE", value_name = "HOST:PORT")]
+    pub announce: Option<String>,
+
     /// How much one rewritten KEYS may take before it is refused.
     #[arg(skip)]
     #[serde(default)]

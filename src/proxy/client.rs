@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::cluster::Router;
 use super::failure::Failing;
 use super::hub::Hub;
 use super::input::Input;
@@ -61,6 +62,10 @@ pub(super) struct Client {
     pub(super) wrote_on: Option<Rc<Trail>>,
     /// It is from another host, and may come in only if Redis has a password.
     pub(super) unscreened: bool,
+    /// In front of a cluster: what stands behind `ROUTED`.
+    pub(super) router: Option<Box<Router>>,
+    /// A rule lets the request in hand go to a replica.
+    pub(super) reads_from_replica: bool,
     pub(super) failing: Option<Box<Failing>>,
     pub(super) scanning: Option<Box<Scanning>>,
     pub(super) last_command: Option<CommandId>,
@@ -88,6 +93,8 @@ impl Client {
             delay: Duration::ZERO,
             wrote_on: None,
             unscreened: config.protected_mode && !super::admission::is_local(session.address.ip()),
+            router: None,
+            reads_from_replica: false,
             failing: None,
             scanning: None,
             last_command: None,
@@ -110,6 +117,9 @@ impl Client {
     pub(super) fn serve(&mut self, hub: &mut Hub, scratch: &mut [u8]) {
         self.scheduled = false;
         self.read_requests(hub, scratch);
+        if self.router.is_some() {
+            self.run_router(hub);
+        }
         if self.owed.is_empty() {
             self.release_link_if_unneeded(hub);
         }
@@ -132,7 +142,7 @@ impl Client {
             self.socket.outbox.clear();
         }
         if was_backlogged && !self.is_backlogged() {
-            hub.ready_links.extend(self.own_link);
+            hub.ready_links.extend(self.own_links());
             self.schedule(hub);
         }
         if self.socket.is_readable() && self.wants_input() {
@@ -192,7 +202,7 @@ impl Client {
     pub(super) fn cut_off(&mut self, hub: &mut Hub) {
         self.gait = Gait::Closing;
         self.give_up_link(hub);
-        self.owed = Owed::default();
+        (self.owed, self.router) = (Owed::default(), None);
         (self.link, self.failing, self.scanning) = (LinkKey::default(), None, None);
         self.schedule(hub);
     }

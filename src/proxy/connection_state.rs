@@ -76,9 +76,9 @@ impl Client {
         }
         // RESET switches replies back on, in time for its own.
         self.muted = self.session.reply_mode == ReplyMode::SkipNext;
-        if let Some(link) = self.own_link {
-            // It may now be logged out, which no profile describes.
-            hub.pool.links[link].reusable = false;
+        if self.own_link.is_some() {
+            // They may now be logged out, which no profile describes.
+            self.own_links().into_iter().for_each(|link| hub.pool.links[link].reusable = false);
             return self.follow_alone(hub, call);
         }
         self.link = LinkKey::default();

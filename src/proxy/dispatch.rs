@@ -105,6 +105,8 @@ impl Client {
         };
         if step == Step::Waits && self.failing.is_none() {
             self.verdict = Some(Box::new(verdict));
+        } else {
+            self.reads_from_replica = false;
         }
         step
     }
@@ -122,6 +124,7 @@ impl Client {
         );
         self.record_hits(hub, rules, call);
         self.delay = self.delay.max(judgement.delay.unwrap_or_default());
+        self.reads_from_replica = judgement.from_replica;
         judgement.verdict
     }
 
@@ -190,6 +193,12 @@ impl Client {
         call: Call<'_>,
         following: &[u8],
     ) -> Step {
+        if call.kind != Kind::Plain
+            && hub.pool.topology.is_cluster()
+            && let Some(step) = self.execute_on_cluster(hub, call)
+        {
+            return step;
+        }
         match call.kind {
             Kind::Garbled => self.refuse(
                 hub,
@@ -204,7 +213,7 @@ impl Client {
             }
             Kind::Reset => self.reset(hub, call),
             _ if self.session.transaction.is_some() => self.queue_in_transaction(hub, call),
-            Kind::Plain | Kind::Exec | Kind::Discard => self.forward(hub, call),
+            Kind::Plain | Kind::Topology | Kind::Exec | Kind::Discard => self.forward(hub, call),
             Kind::Unknown => {
                 hub.services.monitor.hint_unknown_command(&self.session.profile.login);
                 self.forward_alone(hub, call)

@@ -10,6 +10,9 @@ use crate::upstream::{LinkError, Topology};
 
 impl Worker {
     pub(super) fn set_topology(&mut self, topology: Arc<Topology>) {
+        for client in self.clients.values_mut() {
+            client.follow_topology(&mut self.hub, &topology);
+        }
         for key in self.hub.pool.set_topology(topology, self.hub.clock.monotonic) {
             self.fail_link(key, &LinkError::Departed);
         }

@@ -16,7 +16,7 @@ use super::dispatch::Step;
 use super::hub::Hub;
 use super::worker::Worker;
 use crate::resp::encode;
-use crate::session::Entry;
+use crate::session::{Entry, Owed};
 use crate::upstream::{LinkError, LinkKey, Role};
 
 /// A pipeline has ended when the client has been silent for this long. Its errors are kept back
@@ -25,7 +25,9 @@ const PIPELINE_GAP: Duration = Duration::from_millis(10);
 /// A client that never falls silent is closed instead, since its pipeline has no known end.
 const LONGEST_FAILING: Duration = Duration::from_secs(1);
 
-const UNREACHABLE: &str = "LOADING redfence: Redis is unreachable. The command was not sent.";
+pub(super) fn unreachable_error() -> Vec<u8> {
+    encode::error("LOADING redfence: Redis is unreachable. The command was not sent.")
+}
 
 /// The rest of a client's pipeline gets one error, and does not run.
 pub(super) struct Failing {
@@ -60,10 +62,15 @@ impl Worker {
             LinkError::Rejected(reply) if !reply.starts_with(b"-ERR max number") => {
                 Some(reply.clone())
             }
-            _ => Some(encode::error(UNREACHABLE)),
+            _ => Some(unreachable_error()),
         };
         for (client, sent) in any_sent {
             if let Some(client) = self.clients.get_mut(client) {
+                let gate_has_moved = link.role == Role::Gate && link.node != hub.pool.home();
+                if gate_has_moved && client.link == key && client.gait == Gait::Preparing {
+                    // Its question changed nothing, and is put to the new gate.
+                    (client.owed, client.gait) = (Owed::default(), Gait::Running);
+                }
                 client.lose_link(hub, key, sent, answer.as_deref());
             }
         }
@@ -71,7 +78,7 @@ impl Worker {
 }
 
 impl Hub {
-    fn note_outage(&mut self, error: &dyn Display) {
+    pub(super) fn note_outage(&mut self, error: &dyn Display) {
         self.counts.link_failures += 1;
         if !std::mem::replace(&mut self.outage_logged, true) {
             tracing::warn!(%error, "a link to Redis failed");
@@ -81,6 +88,9 @@ impl Hub {
 
 impl Client {
     fn lose_link(&mut self, hub: &mut Hub, key: LinkKey, sent: bool, answer: Option<&[u8]>) {
+        if self.link != key {
+            self.lose_routed_link(hub, key, answer);
+        }
         let was_own = self.own_link.take_if(|own| *own == key).is_some();
         let was_waiting = self.link == key && !self.owed.is_empty();
         self.schedule(hub);
@@ -122,7 +132,7 @@ impl Client {
     /// No link could be opened: the request in hand fails, when it is dispatched again.
     pub(super) fn fail_for_outage(&mut self, hub: &mut Hub, error: &dyn Display) {
         hub.note_outage(error);
-        self.start_failing(hub, encode::error(UNREACHABLE));
+        self.start_failing(hub, unreachable_error());
         self.schedule(hub);
     }
 

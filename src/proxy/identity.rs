@@ -8,14 +8,15 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::client::{Client, Gait};
+use super::cluster::ROUTED;
 use super::connection_state::following;
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
 use super::worker::Worker;
 use crate::resp::{OwnedRequest, Request, encode, frame, is_keyword, parse_integer};
 use crate::session::listing::{self, Filter, Row};
-use crate::session::{Admission, Entry, Redirect};
-use crate::upstream::Role;
+use crate::session::{Admission, Entry};
+use crate::upstream::{LinkKey, Node, Role};
 
 /// How soon to look again whether a client has the link that a redirect needs.
 const PIN_RETRY: Duration = Duration::from_millis(1);
@@ -27,10 +28,13 @@ struct Listing {
     links: Vec<u64>,
 }
 
+/// What each node calls a client's own link to it.
+type LinkIds = Vec<(Node, u64)>;
+
 /// How far a client is from having a link that invalidations can be sent to.
 enum Pin {
     Pending,
-    Done(u64),
+    Done(LinkIds),
 }
 
 impl Client {
@@ -40,7 +44,12 @@ impl Client {
                 if frame::is_error(reply) {
                     return client.answer(reply);
                 }
-                let reply = reply.to_vec();
+                // One node's own clients would be a part of the answer, and tell where that node is.
+                let reply = if hub.pool.topology.is_cluster() {
+                    encode::text_like(reply, b"")
+                } else {
+                    reply.to_vec()
+                };
                 let list = move |worker: &mut Worker| worker.listing(&filter);
                 client.survey(hub, list, move |client, _, parts| {
                     client.answer(&merge_listings(&reply, parts))
@@ -126,12 +135,16 @@ impl Client {
             return Step::Waits;
         }
         let (id, request) = (call.request.arg(2).and_then(parse_integer), call.request.to_owned());
-        let find = move |worker: &mut Worker| worker.with_client(id?, Client::disclose_link)?;
+        let find = move |worker: &mut Worker| {
+            worker.with_client(id?, |client, hub| client.disclose_links(hub, false))?
+        };
         self.survey(hub, find, move |client, hub, found| {
             // With no link it is not blocked, which is what Redis says of an id that it does not know.
-            let request = with_link_id(request, 2, found.into_iter().flatten().next());
+            let ids = found.into_iter().flatten().next().filter(|ids| !ids.is_empty());
             let step =
-                client.consult(hub, request.as_request(), |client, _, reply| client.answer(reply));
+                client.ask_about(hub, request, ids.map(|ids| (2, ids)), |client, _, reply| {
+                    client.answer(reply)
+                });
             client.or_fail(hub, step);
         });
         Step::Taken
@@ -155,20 +168,18 @@ impl Client {
     ) {
         let pin = move |worker: &mut Worker| worker.with_client(target?.1, Client::pin)?;
         self.survey(hub, pin, move |client, hub, found| {
-            let link_id = match found.into_iter().flatten().next() {
+            let ids = match found.into_iter().flatten().next() {
                 Some(Pin::Pending) => {
                     return client.pause(hub, PIN_RETRY, move |client, hub| {
                         client.track(hub, request, target, follow)
                     });
                 }
-                Some(Pin::Done(link_id)) => Some(link_id),
+                Some(Pin::Done(ids)) => target.map(|(place, _)| (place, ids)),
                 None => None,
             };
-            let request = with_link_id(request, target.map_or(0, |(place, _)| place), link_id);
-            let step = client.ask_alone(hub, request.as_request(), move |client, hub, reply| {
+            let step = client.ask_about(hub, request, ids, move |client, hub, reply| {
                 if !frame::is_error(reply) {
-                    let redirect = |((_, id), link_id)| Redirect { client_id: id as u64, link_id };
-                    client.session.redirect = target.zip(link_id).map(redirect);
+                    client.session.redirect = target.map(|(_, id)| id as u64);
                 }
                 follow(client, hub, reply);
             });
@@ -186,22 +197,39 @@ impl Client {
         }
         self.keeps_own_link = true;
         if self.own_link.is_none() && self.owed.is_empty() {
-            let link = hub
-                .pool
-                .lend(&hub.pool.home(), &self.session.profile, self.key, hub.clock.monotonic)
-                .ok()?;
-            self.own_link = Some(link);
+            self.borrow_link(hub).ok()?;
         }
         // From here on a lost link closes the client, or it would miss invalidations.
         self.session.pinned |= self.own_link.is_some();
-        Some(self.disclose_link(hub).map_or(Pin::Pending, Pin::Done))
+        Some(self.disclose_links(hub, true).map_or(Pin::Pending, Pin::Done))
     }
 
-    /// The id of the client's own link, which no other client may have from now on.
-    fn disclose_link(&mut self, hub: &mut Hub) -> Option<u64> {
-        let link = &mut hub.pool.links[self.own_link?];
-        link.reusable = false;
-        link.id.filter(|_| link.is_ready())
+    /// `None` until the client has a link of its own: with `on_all`, one to every primary.
+    fn disclose_links(&mut self, hub: &mut Hub, on_all: bool) -> Option<LinkIds> {
+        match self.own_link? {
+            ROUTED => self.disclose_routed_links(hub, on_all),
+            link => hub.pool.links[link].disclose().map(|id| vec![id]),
+        }
+    }
+
+    /// Sends a request on the client's own link, with another's link id as the argument at the given place.
+    fn ask_about(
+        &mut self,
+        hub: &mut Hub,
+        mut request: OwnedRequest,
+        ids: Option<(usize, LinkIds)>,
+        then: impl FnOnce(&mut Client, &mut Hub, &[u8]) + 'static,
+    ) -> Step {
+        let Some(link) = self.private_link(hub) else { return Step::Waits };
+        match ids {
+            Some((place, ids)) if link == ROUTED => self.set_ids(hub, place, ids),
+            Some((place, ids)) if let [(_, id)] = ids[..] => {
+                request = request.as_request().with_arg(place, id.to_string().as_bytes())
+            }
+            _ => {}
+        }
+        self.ask(hub, link, request.as_request(), then);
+        Step::Taken
     }
 
     /// Holds the client until `query` has run on every worker.
@@ -251,20 +279,18 @@ impl Worker {
             .clients
             .values_mut()
             .filter(|client| !(client.deaf && client.gait == Gait::Closing));
-        let rows = clients
-            .map(|client| (client.row(&self.hub), client.own_link.and_then(|link| links[link].id)));
+        let rows = clients.map(|client| {
+            (client.row(&self.hub), client.own_link.and_then(|link| links.get(link)?.id))
+        });
         let clients = rows.filter(|(row, _)| filter.matches(row)).collect();
         Listing { clients, links: links.values().filter_map(|link| link.id).collect() }
     }
 
     /// How many of this worker's links a CLIENT KILL will take, and count.
-    fn count_links(&self, filter: &Filter, spared: Option<crate::upstream::LinkKey>) -> usize {
-        let links = self
-            .hub
-            .pool
-            .links
-            .iter()
-            .filter(|(key, link)| Some(*key) != spared && link.is_ready());
+    fn count_links(&self, filter: &Filter, spared: Option<LinkKey>) -> usize {
+        let links = self.hub.pool.links.iter().filter(|(key, link)| {
+            Some(*key) != spared && link.is_ready() && link.node == *self.hub.pool.topology.home()
+        });
         let rows = links.map(|(_, link)| {
             let owner =
                 if let Role::Private(owner) = link.role { self.clients.get(owner) } else { None };
@@ -293,7 +319,7 @@ fn merge_listings(reply: &[u8], parts: Vec<Listing>) -> Vec<u8> {
         let link_line = link.and_then(|link| *link_lines.get(&link)?);
         text.extend(link_line.map_or_else(|| row.line(), |line| row.over(line)));
     }
-    listing::text_like(reply, &text)
+    encode::text_like(reply, &text)
 }
 
 /// The place and value of the id after CLIENT TRACKING's REDIRECT.
@@ -303,11 +329,4 @@ pub(super) fn redirect_target(request: Request<'_>) -> Option<(usize, i64)> {
         place += if is_keyword(request.arg(place)?, "PREFIX") { 2 } else { 1 };
     }
     Some((place + 1, parse_integer(request.arg(place + 1)?)?))
-}
-
-fn with_link_id(request: OwnedRequest, place: usize, link_id: Option<u64>) -> OwnedRequest {
-    match link_id {
-        Some(id) => request.as_request().with_arg(place, id.to_string().as_bytes()),
-        None => request,
-    }
 }

@@ -13,6 +13,7 @@
 mod accept;
 mod admission;
 mod client;
+mod cluster;
 mod connection_state;
 mod dispatch;
 mod failover;
@@ -39,13 +40,14 @@ pub use worker::Census;
 use crate::config::Config;
 use crate::rules::Rules;
 use crate::telemetry::{Audit, Metrics};
-use crate::upstream::{KeysQueue, Monitor, Upstream};
+use crate::upstream::{ClusterWatch, KeysQueue, Monitor, Upstream};
 
 /// What all workers have in common.
 pub struct Services {
     pub config: Config,
     pub upstream: Arc<Upstream>,
     pub monitor: Monitor,
+    pub cluster: ClusterWatch,
     pub keys: KeysQueue,
     pub metrics: Metrics,
     pub audit: Audit,

@@ -4,9 +4,8 @@ use super::client::Client;
 use super::hub::Hub;
 use super::worker::Worker;
 use crate::net::Received;
-use crate::resp::frame;
-use crate::session::{ClientKey, Entry};
-use crate::upstream::{Link, LinkError, LinkKey, Role, WRONG_PASSWORD};
+use crate::session::{ClientKey, Entry, Sense, Session, is_cluster_hello};
+use crate::upstream::{Hint, Link, LinkError, LinkKey, Role, WRONG_PASSWORD};
 
 /// How much unsent output ends a client that does not read. A shared link is always read, since
 /// other clients' replies are behind. It is above the largest string that Redis can hold.
@@ -64,14 +63,14 @@ impl Worker {
             (None, _) => return Err(LinkError::Unexpected),
         };
         // A client that was cut off no longer expects what is on its way.
-        let mut client = self
-            .clients
-            .get_mut(recipient)
-            .filter(|client| client.link == key || client.own_link == Some(key));
+        let mut client = self.clients.get_mut(recipient).filter(|client| {
+            client.link == key || client.own_link == Some(key) || client.router.is_some()
+        });
         let treatment = match &mut client {
             _ if !link.is_ready() || !link.partial_frame.is_empty() || link.role == Role::Gate => {
                 Treatment::Gather
             }
+            Some(client) if client.router.is_some() => Treatment::Gather,
             Some(client) => client.treatment(key, link, input[0], unanswered),
             None if link.is_ending() => return Ok(input.len()),
             None => Treatment::Drop(unanswered),
@@ -125,6 +124,10 @@ fn receive_frame(
     let link = &mut hub.pool.links[key];
     if !link.is_ready() {
         link.receive_handshake(frame)?;
+        if is_cluster_hello(frame) && !hub.pool.topology.is_cluster() {
+            hub.services.cluster.hint(Hint::Undiscovered(link.profile.login.clone()));
+            return Err(LinkError::Undiscovered);
+        }
         if link.is_ready() {
             hub.outage_logged = false;
             hub.pool.mark_dirty(key);
@@ -140,6 +143,9 @@ fn receive_frame(
         }
     }
     match client {
+        Some(client) if client.link != key && client.router.is_some() => {
+            client.receive_routed(hub, key, frame)
+        }
         Some(client) => client.receive_frame(hub, key, frame),
         None => hub.pool.links[key].settle(1),
     }
@@ -185,52 +191,42 @@ impl Client {
         }
     }
 
-    /// Whether Redis sent `frame` unasked. Confirmations have been told apart before.
-    fn is_push(&self, frame: &[u8]) -> bool {
-        let is_pong = || {
-            frame::aggregate(frame).and_then(|(_, mut parts)| frame::text(parts.next()?))
-                == Some(b"pong")
-        };
-        match frame {
-            [b'*', ..] => self.session.in_subscribed_mode() && !is_pong(),
-            // A line from MONITOR starts with the time.
-            [b'+', second, ..] => {
-                self.session.monitoring && second.is_ascii_digit() && frame.contains(&b'[')
-            }
-            _ => frame.starts_with(b">"),
-        }
-    }
-
     fn receive_frame(&mut self, hub: &mut Hub, key: LinkKey, frame: &[u8]) {
         let link = &mut hub.pool.links[key];
-        if self.own_link == Some(key) {
-            let is_asked = link.front().is_some();
-            let is_push = self.is_push(frame);
-            let expected = match self.owed.front() {
-                Some(Entry::Confirm(expected)) if is_asked => Some(expected),
-                _ => None,
-            };
-            let confirmed = if is_push || expected.is_some() {
-                self.session.subscriptions.confirm(frame)
-            } else {
-                None
-            };
-            if let Some(expected) = expected.filter(|expected| confirmed == Some(expected.channels))
-            {
-                if expected.count(&self.session.subscriptions) {
-                    link.settle(1);
-                    self.owed.pop();
-                }
-                return self.socket.outbox.push(frame);
-            }
-            if is_push || !is_asked {
-                let corrected = frame
-                    .starts_with(REDIRECT_BROKEN)
-                    .then(|| self.session.with_redirect_id(frame));
-                return self.socket.outbox.push(corrected.flatten().as_deref().unwrap_or(frame));
-            }
+        if self.own_link == Some(key)
+            && let Some(answered) = self.take_unless_reply(frame, link.front().is_some())
+        {
+            return link.settle(answered);
         }
         link.settle(1);
+        self.take_reply(hub, frame);
+    }
+
+    /// Takes a push or a confirmation, and says how many requests that has answered.
+    pub(super) fn take_unless_reply(&mut self, frame: &[u8], is_asked: bool) -> Option<usize> {
+        let expected = match self.owed.front() {
+            Some(Entry::Confirm(expected)) if is_asked => Some(expected),
+            _ => None,
+        };
+        let Session { subscriptions, profile, monitoring, .. } = &mut self.session;
+        let answered = match subscriptions.sense(frame, profile.protocol, *monitoring, expected) {
+            Sense::Reply if is_asked => return None,
+            sense => usize::from(sense == Sense::Confirmation { is_last: true }),
+        };
+        self.owed.settle(answered);
+        self.take_push(frame);
+        Some(answered)
+    }
+
+    pub(super) fn take_push(&mut self, frame: &[u8]) {
+        let corrected =
+            frame.starts_with(REDIRECT_BROKEN).then(|| self.session.with_redirect_id(frame));
+        self.socket.outbox.push(corrected.flatten().as_deref().unwrap_or(frame));
+    }
+
+    /// Takes the whole reply that is owed next.
+    #[inline]
+    pub(super) fn take_reply(&mut self, hub: &mut Hub, frame: &[u8]) {
         match self.owed.front() {
             Some(Entry::Capture(_) | Entry::Watch(_)) => {
                 if let Some(Entry::Capture(then) | Entry::Watch(then)) = self.owed.pop() {
@@ -246,7 +242,7 @@ impl Client {
     }
 
     #[inline]
-    fn after_replies(&mut self, hub: &mut Hub) {
+    pub(super) fn after_replies(&mut self, hub: &mut Hub) {
         while let Some(answer) = self.owed.pop_local() {
             self.socket.outbox.push(&answer);
         }

@@ -1,15 +1,15 @@
 //! Which link carries a request.
 
 use std::io;
-use std::rc::Rc;
 
 use super::client::{Client, Gait};
+use super::cluster::ROUTED;
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
 use crate::command::{Channels, Kind};
 use crate::resp::{Limits, OwnedRequest, Request};
-use crate::session::{Admission, ClientKey, Confirmations, Entry};
-use crate::upstream::{AfterLogin, LinkKey, Role};
+use crate::session::{Admission, ClientKey, Confirmations, Entry, Session};
+use crate::upstream::{AfterLogin, LinkKey, Node, Role};
 
 /// The smallest request size limit that a Redis can have. A larger request could make it close
 /// the link, so it takes a link of its own, where it also holds up nobody.
@@ -75,17 +75,11 @@ impl Client {
     /// Notes what a request that has just been sent means for WAIT, for its link and for EXEC.
     #[inline]
     pub(super) fn note_sent(&mut self, hub: &mut Hub, call: Call<'_>) {
-        if call.command.may_write() {
-            let link = &mut hub.pool.links[self.link];
+        if call.command.may_write()
+            && let Some(link) = hub.pool.links.get_mut(self.link)
+        {
             link.carries_script |= call.command.runs_script();
-            // A loss is remembered until a WAIT has heard of it.
-            if self
-                .wrote_on
-                .as_ref()
-                .is_none_or(|trail| trail.link != self.link && !trail.lost.get())
-            {
-                self.wrote_on = Some(Rc::clone(&link.trail));
-            }
+            link.note_write(&mut self.wrote_on);
         }
         if let Some(transaction) = &mut self.session.transaction {
             transaction.count(call.kind);
@@ -105,10 +99,14 @@ impl Client {
             self.link == link || self.owed.is_empty(),
             "all that is in flight is on one link"
         );
+        if link == ROUTED {
+            self.submit(hub, request);
+        } else {
+            hub.pool.send(link, self.key, request, hub.clock.monotonic);
+        }
         self.link = link;
         self.burst_bytes += request.len();
         self.owed.push(entry);
-        hub.pool.send(link, self.key, request, hub.clock.monotonic);
     }
 
     /// Sends a request, and holds the client until `then` has had the reply.
@@ -203,10 +201,16 @@ impl Client {
         if self.own_link.is_some() || self.keeps_own_link {
             return self.private_link(hub);
         }
-        if hub.pool.is_open_to_all(self.link, hub.now()) || self.session.in_shared_transaction() {
+        if self.link == ROUTED
+            || hub.pool.is_open_to_all(self.link, hub.now())
+            || self.session.in_shared_transaction()
+        {
             return Some(self.link);
         }
         self.drain().then_some(())?;
+        if hub.pool.topology.is_cluster() {
+            return Some(ROUTED);
+        }
         let link = hub.pool.shared(&hub.pool.home(), &self.session.profile, hub.clock.monotonic);
         self.opened(hub, link)
     }
@@ -217,22 +221,23 @@ impl Client {
             self.take_over_shared_link(hub);
         }
         if let Some(link) = self.own_link {
-            if hub.pool.links[link].is_ending() {
+            if hub.pool.is_ending(link) {
                 self.gait = Gait::Draining;
                 return None;
             }
             return (self.link == link || self.drain()).then_some(link);
         }
         self.drain().then_some(())?;
+        let link = self.borrow_link(hub);
+        self.opened(hub, link)
+    }
+
+    /// Nothing may be in flight.
+    pub(super) fn borrow_link(&mut self, hub: &mut Hub) -> io::Result<LinkKey> {
+        let is_cluster = hub.pool.topology.is_cluster();
         let link =
-            hub.pool.lend(&hub.pool.home(), &self.session.profile, self.key, hub.clock.monotonic);
-        let link = self.opened(hub, link)?;
-        self.own_link = Some(link);
-        if !self.session.name.is_empty() {
-            // So that CLIENT LIST finds a blocked worker by name from any proxy.
-            self.send(hub, link, set_name(&self.session.name).bytes(), Entry::Ignore(1));
-        }
-        Some(link)
+            if is_cluster { ROUTED } else { hub.lend(&hub.pool.home(), self.key, &self.session)? };
+        Ok(*self.own_link.insert(link))
     }
 
     fn opened(&mut self, hub: &mut Hub, link: io::Result<LinkKey>) -> Option<LinkKey> {
@@ -242,10 +247,9 @@ impl Client {
     /// Makes the shared link that holds the client's open transaction its own. The other clients'
     /// requests on it are all ahead of the MULTI, and their next ones take a new link.
     pub(super) fn take_over_shared_link(&mut self, hub: &mut Hub) {
-        if let (Some(transaction), Some(link)) =
-            (&mut self.session.transaction, hub.pool.links.get_mut(self.link))
-        {
-            transaction.shared = false;
+        self.session.transaction.get_or_insert_default().shared = false;
+        // A router holds the transaction itself, and has put nothing of it on a link.
+        if let Some(link) = hub.pool.links.get_mut(self.link) {
             link.role = Role::Private(self.key);
             self.own_link = Some(self.link);
         }
@@ -256,7 +260,7 @@ impl Client {
         if let Some(link) = self.own_link
             && !self.keeps_own_link
             && !self.session.has_link_state()
-            && !hub.pool.links[link].is_ending()
+            && !hub.pool.is_ending(link)
             && self.gait == Gait::Running
         {
             self.give_up_link(hub);
@@ -264,7 +268,14 @@ impl Client {
     }
 
     pub(super) fn give_up_link(&mut self, hub: &mut Hub) {
-        let Some(link) = self.own_link.take() else { return };
+        match self.own_link.take() {
+            Some(ROUTED) => self.give_up_routed_links(hub),
+            Some(link) => self.give_back(hub, link),
+            None => {}
+        }
+    }
+
+    pub(super) fn give_back(&self, hub: &mut Hub, link: LinkKey) {
         if hub.pool.links[link].socket.is_readable() {
             // It may have been left unread for this client's sake.
             hub.ready_links.push(link);
@@ -276,6 +287,27 @@ impl Client {
             hub.pool.send(link, ClientKey::default(), set_name("").bytes(), hub.clock.monotonic);
         }
         hub.pool.take_back(link, &self.session.profile, hub.clock.monotonic);
+    }
+}
+
+impl Hub {
+    pub(super) fn lend(
+        &mut self,
+        node: &Node,
+        client: ClientKey,
+        session: &Session,
+    ) -> io::Result<LinkKey> {
+        let link = self.pool.lend(node, &session.profile, client, self.clock.monotonic)?;
+        if !session.name.is_empty() {
+            // So that CLIENT LIST finds a blocked worker by name from any proxy.
+            self.pool.send(
+                link,
+                ClientKey::default(),
+                set_name(&session.name).bytes(),
+                self.clock.monotonic,
+            );
+        }
+        Ok(link)
     }
 }
 

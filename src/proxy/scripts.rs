@@ -8,6 +8,7 @@ use std::rc::Rc;
 use memchr::memmem;
 
 use super::client::Client;
+use super::cluster::ROUTED;
 use super::dispatch::{Call, Step};
 use super::hub::{Hub, Policy};
 use crate::resp::{OwnedRequest, Request, frame};
@@ -47,8 +48,9 @@ impl Client {
             Handling::EvalSha(form) => {
                 let len = call.request.bytes().len() + form.body().len();
                 let Some(link) = self.link_for(hub, len) else { return Step::Waits };
-                // A SCRIPT LOAD would add to EXEC's reply, or use up an ASKING or CLIENT CACHING.
-                let request = if (is_queued || self.session.pinned) && !is_loaded(hub, link, form) {
+                // A SCRIPT LOAD would add to EXEC's reply, use up an ASKING or CLIENT CACHING, or need every node.
+                let cannot_load = is_queued || self.session.pinned || link == ROUTED;
+                let request = if cannot_load && !is_loaded(hub, link, form) {
                     with_body(call.request, form)
                 } else {
                     self.load_form(hub, link, form);
@@ -83,15 +85,20 @@ impl Client {
         if is_loaded(hub, link, form) {
             return;
         }
-        let (loaded, sha) = (&mut hub.pool.links[link].scripts, form.sha());
-        if loaded.len() >= MAX_LOADED {
-            loaded.clear();
+        let sha = form.sha();
+        if let Some(link) = hub.pool.links.get_mut(link) {
+            if link.scripts.len() >= MAX_LOADED {
+                link.scripts.clear();
+            }
+            link.scripts.insert(sha, form.script.edition());
         }
-        loaded.insert(sha, form.script.edition());
         let note_failure = move |_: &mut Client, hub: &mut Hub, reply: &[u8]| {
             // Unlike BUSY or LOADING, the ACL would only refuse it again.
-            if frame::is_error(reply) && !reply.starts_with(b"-NOPERM") {
-                hub.pool.links[link].scripts.remove(&sha);
+            if frame::is_error(reply)
+                && !reply.starts_with(b"-NOPERM")
+                && let Some(link) = hub.pool.links.get_mut(link)
+            {
+                link.scripts.remove(&sha);
             }
         };
         let load = OwnedRequest::new([b"SCRIPT", &b"LOAD"[..], form.body()]);
@@ -153,7 +160,8 @@ impl Client {
 }
 
 fn is_loaded(hub: &Hub, link: LinkKey, form: &Form) -> bool {
-    hub.pool.links[link].scripts.get(&form.sha()) == Some(&form.script.edition())
+    hub.pool.links.get(link).and_then(|link| link.scripts.get(&form.sha()))
+        == Some(&form.script.edition())
 }
 
 /// An EVALSHA or EVALSHA_RO as the EVAL that does the same.

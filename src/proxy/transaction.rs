@@ -146,7 +146,7 @@ impl Client {
     /// Has Redis abort the transaction, as it does when it refuses a command itself.
     pub(super) fn refuse_in_transaction(&mut self, hub: &mut Hub, kind: Kind, error: &[u8]) {
         let link = self.own_link.unwrap_or(self.link);
-        if hub.pool.links[link].is_ending() {
+        if hub.pool.is_ending(link) {
             return self.cut_off(hub);
         }
         self.send(hub, link, if kind == Kind::Exec { ABORT } else { SPOIL }, Entry::Ignore(1));

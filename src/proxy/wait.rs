@@ -6,21 +6,32 @@
 use std::time::{Duration, Instant};
 
 use super::client::Client;
+use super::cluster::ROUTED;
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
 use crate::resp::{OwnedRequest, Request, encode, frame, parse_integer};
-use crate::upstream::{LinkKey, Role};
+use crate::rewrite::cluster::slot_of;
+use crate::upstream::LinkKey;
 
 /// Several clients may wait on one link, so each asks for this long and then lets the next ask.
 const SLICE: Duration = Duration::from_millis(50);
-/// A message here is replicated, so a WAIT after it covers all earlier writes on the server.
-const MARKER_CHANNEL: &str = "__redfence__:wait";
+/// Names something harmless that is replicated. A WAIT after it covers all earlier writes on the server.
+const MARKER: &str = "__redfence__:wait";
 const NO_MARKER: &str = "NOPERM redfence: cannot tell whether this client's earlier writes were replicated. \
-    Let its user PUBLISH to __redfence__:wait, or set pooling to dedicated.";
+    Let its user use the channel and the keys __redfence__:wait*, or set pooling to dedicated.";
+
+/// Whether a WAIT can be asked where the client's writes went.
+pub(super) enum Writes {
+    On(LinkKey),
+    /// That link is gone or taken. In a cluster, it led to the owner of this slot.
+    OutOfReach(Option<u16>),
+    Lost,
+}
 
 impl Client {
     pub(super) fn own_link_has_all_writes(&self) -> bool {
-        self.wrote_on.as_ref().is_none_or(|trail| Some(trail.link) == self.own_link)
+        self.router.is_none()
+            && self.wrote_on.as_ref().is_none_or(|trail| Some(trail.link) == self.own_link)
     }
 
     pub(super) fn wait_for_replicas(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
@@ -30,8 +41,7 @@ impl Client {
             .last()
             .and_then(parse_integer)
             .and_then(|millis| u64::try_from(millis).ok());
-        let trail = self.wrote_on.clone().filter(|_| !self.own_link_has_all_writes());
-        let (Some(trail), Some(timeout)) = (trail, timeout) else {
+        let Some(timeout) = timeout.filter(|_| !self.own_link_has_all_writes()) else {
             self.keeps_own_link = true;
             return self.forward_blocking(hub, call);
         };
@@ -41,22 +51,32 @@ impl Client {
         if self.session.in_subscribed_mode() {
             return self.forward(hub, call);
         }
-        if trail.lost.get() {
-            // The server may have lost those writes. Directly, the client would have lost its connection.
-            self.cut_off(hub);
-            return Step::Taken;
-        }
         self.keeps_own_link = true;
-        match hub.pool.links.get_mut(trail.link) {
-            Some(link) if !matches!(link.role, Role::Private(_)) && !link.is_ending() => {
-                // With no new writes on it, the link keeps asking about the same point in the stream.
-                link.role = Role::Retired;
+        match self.find_writes(hub) {
+            Writes::On(link) => {
                 let deadline =
                     hub.now().checked_add(Duration::from_millis(timeout)).filter(|_| timeout > 0);
-                self.poll_replicas(hub, trail.link, call.request.to_owned(), deadline);
+                self.poll_replicas(hub, link, call.request.to_owned(), deadline);
                 Step::Taken
             }
-            _ => self.mark_stream(hub),
+            Writes::OutOfReach(slot) => self.mark_stream(hub, slot),
+            Writes::Lost => {
+                // The server may have lost them. Directly, the client would have lost its connection.
+                self.cut_off(hub);
+                Step::Taken
+            }
+        }
+    }
+
+    fn find_writes(&mut self, hub: &mut Hub) -> Writes {
+        match &self.wrote_on {
+            Some(trail) if trail.lost.get() => Writes::Lost,
+            Some(trail) if hub.pool.retire_for_wait(trail.link) => Writes::On(trail.link),
+            _ if self.router.is_none() => Writes::OutOfReach(None),
+            _ => {
+                self.own_link = Some(ROUTED);
+                self.router(hub).find_writes(hub)
+            }
         }
     }
 
@@ -83,15 +103,23 @@ impl Client {
     }
 
     /// Moves the client's own link past all of its writes, after which the WAIT is dispatched again.
-    fn mark_stream(&mut self, hub: &mut Hub) -> Step {
-        let marker = OwnedRequest::new(["PUBLISH", MARKER_CHANNEL, ""]);
+    fn mark_stream(&mut self, hub: &mut Hub, slot: Option<u16>) -> Step {
+        let marker = match slot {
+            None => OwnedRequest::new(["PUBLISH", MARKER, ""]),
+            // A cluster does not replicate messages, so it takes a key that expires at once.
+            Some(slot) => {
+                let mut keys = (0..).map(|tag| format!("{MARKER}:{tag}"));
+                let key = keys.find(|key| slot_of(key.as_bytes()) == slot).unwrap_or_default();
+                OwnedRequest::new(["SET", &key, "", "PX", "1"])
+            }
+        };
         let _ = self.ask_alone(hub, marker.as_request(), |client, hub, reply| {
             if reply.starts_with(b"-NOPERM") {
                 client.start_failing(hub, encode::error(NO_MARKER));
             } else if frame::is_error(reply) {
                 client.start_failing(hub, reply.to_vec());
-            } else {
-                client.wrote_on = Some(hub.pool.links[client.link].trail.clone());
+            } else if let Some(link) = hub.pool.links.get(client.link) {
+                link.note_write(&mut client.wrote_on);
             }
         });
         Step::Waits

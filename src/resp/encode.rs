@@ -19,6 +19,26 @@ pub fn integer(value: impl itoa::Integer) -> Vec<u8> {
     out
 }
 
+/// An array of frames that are already encoded.
+pub fn array<'a>(elements: impl ExactSizeIterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut out = Vec::new();
+    header(&mut out, b'*', elements.len());
+    elements.for_each(|element| out.extend_from_slice(element));
+    out
+}
+
+/// `text` as the same kind of string as `reply`: verbatim in RESP3, and otherwise bulk.
+pub fn text_like(reply: &[u8], text: &[u8]) -> Vec<u8> {
+    let mut out = Vec::new();
+    if reply.starts_with(b"=") {
+        bulk(&mut out, &[b"txt:", text].concat());
+        out[0] = b'=';
+    } else {
+        bulk(&mut out, text);
+    }
+    out
+}
+
 /// An error reply. Line breaks become spaces, so no text can end the frame early.
 pub fn error(text: impl AsRef<[u8]>) -> Vec<u8> {
     let flat =

@@ -25,13 +25,17 @@ pub fn text(frame: &[u8]) -> Option<&[u8]> {
 
 /// An aggregate's header line, and each frame after it. A map gives keys and values in turn.
 pub fn aggregate(frame: &[u8]) -> Option<(&[u8], impl Iterator<Item = &[u8]>)> {
-    let (header, mut rest) = split_header(frame).filter(|_| b"*%~>".contains(&frame[0]))?;
-    let elements = std::iter::from_fn(move || {
+    let (header, rest) = split_header(frame).filter(|_| b"*%~>".contains(&frame[0]))?;
+    Some((header, split(rest)))
+}
+
+/// Each whole frame in `frames`.
+pub fn split(mut frames: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
         let scanned =
-            Scanner::default().scan(rest, 1).ok().filter(|scanned| scanned.replies == 1)?;
-        rest.split_off(..scanned.bytes)
-    });
-    Some((header, elements))
+            Scanner::default().scan(frames, 1).ok().filter(|scanned| scanned.replies == 1)?;
+        frames.split_off(..scanned.bytes)
+    })
 }
 
 fn split_header(frame: &[u8]) -> Option<(&[u8], &[u8])> {

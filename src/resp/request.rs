@@ -112,6 +112,10 @@ impl OwnedRequest {
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
 }
 
 /// Whether Redis reads `arg` as the option `word`: in any case, and only up to a NUL.

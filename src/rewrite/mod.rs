@@ -1,5 +1,6 @@
 //! The logic of commands that become several: what to send next, and what to answer in the end.
 
+pub mod cluster;
 mod keys;
 mod pace;
 

@@ -79,6 +79,7 @@ fn shared_concern(first: &Rule, second: &Rule, table: &Table) -> Option<String> 
     });
     limit
         .or_else(|| both(&|rule| rule.rate.is_some()).then(|| "rate".into()))
+        .or_else(|| both(&|rule| rule.reads_from_replica.is_some()).then(|| "read_from".into()))
         .or_else(|| both(&|rule| rule.lazy_free.is_some()).then(|| "lazy_free".into()))
 }
 

@@ -68,6 +68,7 @@ impl Plan {
             rule.action_for(form).is_some()
                 || rule.lazy_free_for(form) == Some(true) && command.name() != "unlink"
                 || rule.rate().is_some()
+                || rule.reads_from_replica == Some(true) && command.only_reads_keys()
         };
         let script_role = Role::of(command);
         let always = script_role.is_some() || any(&|rule| acts(rule) && !rule.matcher.has_keys());

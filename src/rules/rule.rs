@@ -26,6 +26,7 @@ pub(super) struct Rule {
     pub scope: Option<Vec<u8>>,
     pub max_count: u64,
     pub lazy_free: Option<bool>,
+    pub reads_from_replica: Option<bool>,
     pub unchecked_scripts: Option<Action>,
     pub limits: PerLimit<Bounds>,
     /// `Some(None)` is `limit: none`.
@@ -65,6 +66,7 @@ impl Rule {
             scope: reader.one(&rule.scope, |text| unpasted(text).map(Vec::from)),
             max_count: reader.one(&rule.max_count, max_count).unwrap_or(DEFAULT_MAX_COUNT),
             lazy_free: reader.one(&rule.lazy_free, boolean),
+            reads_from_replica: reader.one(&rule.read_from, is_replica),
             unchecked_scripts: reader.one(&rule.unchecked_scripts, allow_or_deny),
             limits: PerLimit::from_fn(|limit| {
                 rule.limits.as_ref().map(|limits| limit.read(reader, limits)).unwrap_or_default()
@@ -117,6 +119,7 @@ impl Rule {
     pub fn sets_nothing(&self) -> bool {
         self.action.is_none()
             && self.lazy_free.is_none()
+            && self.reads_from_replica.is_none()
             && self.unchecked_scripts.is_none()
             && self.rate.is_none()
             && !Limit::ALL.iter().any(|&limit| self.limits[limit].is_set())
@@ -167,6 +170,10 @@ pub(super) fn mode(text: &str) -> Result<Mode, String> {
 
 pub(super) fn action(text: &str) -> Result<Action, String> {
     choose("action", text, &Action::ALL.map(|action| (action.as_str(), action)))
+}
+
+fn is_replica(text: &str) -> Result<bool, String> {
+    choose("node", text, &[("primary", false), ("replica", true)])
 }
 
 fn allow_or_deny(text: &str) -> Result<Action, String> {

@@ -39,6 +39,9 @@ pub(super) struct Rule {
     /// Whether DEL is sent as UNLINK, and flushes as ASYNC.
     #[schemars(with = "Option<bool>")]
     pub lazy_free: Option<Word>,
+    /// In a cluster, which node answers reads. A replica's answer may be stale.
+    #[schemars(extend("enum" = ["primary", "replica"]))]
+    pub read_from: Option<Word>,
     /// Whether code may run that the proxy can neither read nor guard, such as an unknown SHA.
     #[schemars(extend("enum" = ["allow", "deny"]))]
     pub unchecked_scripts: Option<Word>,

@@ -63,7 +63,11 @@ impl<'a> Trial<'a> {
         if let Some(hit) = rewrite.filter(|_| !is_deferred) {
             self.record(hit);
         }
-        Ok(Judgement { verdict: verdict.unwrap_or(Verdict::Pass), delay })
+        Ok(Judgement {
+            verdict: verdict.unwrap_or(Verdict::Pass),
+            delay,
+            from_replica: self.is_for_replica(findings),
+        })
     }
 
     /// The first rule that allows, denies or rewrites. Those that warn on the way are recorded.
@@ -129,6 +133,16 @@ impl<'a> Trial<'a> {
             _ => return None,
         };
         Some((verdict, matched.hit(Action::Rewrite, Concern::LazyFree)))
+    }
+
+    /// Staleness is accepted only if one rule accepts it for all the keys.
+    fn is_for_replica(&self, findings: &Findings) -> bool {
+        let first =
+            findings.matched.iter().find(|matched| matched.rule.reads_from_replica.is_some());
+        first.is_some_and(|&matched| {
+            matched.rule.reads_from_replica == Some(true) && findings.holds_for_all_keys(matched)
+        }) && self.command.only_reads_keys()
+            && !self.caller.in_transaction
     }
 
     /// Pays every charge or none, and gives the longest wait.

@@ -29,6 +29,8 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// How long the request must wait to keep within a rate. It is already paid for.
     pub delay: Option<Duration>,
+    /// A replica may answer it.
+    pub from_replica: bool,
 }
 
 pub enum Verdict {
@@ -142,6 +144,6 @@ impl Concern {
 
 impl From<Verdict> for Judgement {
     fn from(verdict: Verdict) -> Self {
-        Self { verdict, delay: None }
+        Self { verdict, delay: None, from_replica: false }
     }
 }

@@ -65,11 +65,9 @@ impl Session {
 
     /// `frame` with the id of the link that invalidations go to replaced by that of its client.
     pub fn with_redirect_id(&self, frame: &[u8]) -> Option<Vec<u8>> {
-        let redirect = self.redirect?;
-        let swap = |element: &[u8]| {
-            (frame::integer(element) == Some(redirect.link_id as i64))
-                .then(|| encode::integer(redirect.client_id))
-        };
+        let id = self.redirect?;
+        let swap =
+            |element: &[u8]| (frame::integer(element) > Some(0)).then(|| encode::integer(id));
         swap(frame).or_else(|| Some(map_elements(frame, |_, element| swap(element))))
     }
 
@@ -77,14 +75,14 @@ impl Session {
         match kind {
             Kind::ClientId => Some(encode::integer(self.id)),
             Kind::ClientGetName if self.name.is_empty() => None,
-            Kind::ClientGetName => Some(listing::text_like(b"$", self.name.as_bytes())),
+            Kind::ClientGetName => Some(encode::text_like(b"$", self.name.as_bytes())),
             Kind::ClientInfo => {
                 let line = listing::Row::of(self, now).over(frame::text(reply)?);
-                Some(listing::text_like(reply, &line))
+                Some(encode::text_like(reply, &line))
             }
             Kind::ClientTrackingInfo => self.with_redirect_id(reply),
             Kind::Hello => {
-                let (place, _) = find_id(reply)?;
+                let (place, _) = hello_field(reply, "id")?;
                 Some(map_elements(reply, |index, _| {
                     (index == place).then(|| encode::integer(self.id))
                 }))
@@ -155,13 +153,18 @@ impl<'a> HelloOptions<'a> {
 
 /// The connection's id, if `reply` answers a HELLO.
 pub fn hello_id(reply: &[u8]) -> Option<u64> {
-    find_id(reply).and_then(|(_, id)| id.try_into().ok())
+    frame::integer(hello_field(reply, "id")?.1)?.try_into().ok()
 }
 
-fn find_id(hello: &[u8]) -> Option<(usize, i64)> {
+pub fn is_cluster_hello(reply: &[u8]) -> bool {
+    hello_field(reply, "mode").and_then(|(_, mode)| frame::text(mode)) == Some(b"cluster")
+}
+
+/// The place and frame of a field's value.
+fn hello_field<'a>(hello: &'a [u8], name: &str) -> Option<(usize, &'a [u8])> {
     let mut elements = frame::aggregate(hello)?.1.enumerate();
-    elements.find(|(_, element)| frame::text(element) == Some(b"id"))?;
-    elements.next().and_then(|(place, id)| Some((place, frame::integer(id)?)))
+    elements.find(|(_, element)| frame::text(element) == Some(name.as_bytes()))?;
+    elements.next()
 }
 
 /// A copy of `reply` with the elements that `replace` has a replacement for replaced.

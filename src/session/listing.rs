@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Session;
-use crate::resp::{Request, encode, is_keyword, parse_integer};
+use crate::resp::{Request, is_keyword, parse_integer};
 
 /// One client, copied so that another worker can list it.
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl Row {
             ("lib-name", session.library.to_string()),
             ("lib-ver", session.library_version.to_string()),
         ];
-        identity.extend(session.redirect.map(|redirect| ("redir", redirect.client_id.to_string())));
+        identity.extend(session.redirect.map(|id| ("redir", id.to_string())));
         let queued =
             session.transaction.as_ref().map_or(-1, |transaction| transaction.queued as i64);
         let user = session.profile.user().to_vec();
@@ -98,18 +98,6 @@ fn replace_fields(line: &[u8], values: &[(&str, String)]) -> Vec<u8> {
 pub fn line_id(line: &[u8]) -> Option<u64> {
     let id = line.strip_prefix(b"id=")?.split(|&byte| byte == b' ').next()?;
     parse_integer(id)?.try_into().ok()
-}
-
-/// `text` as the same kind of string as `reply`: verbatim in RESP3, and otherwise bulk.
-pub fn text_like(reply: &[u8], text: &[u8]) -> Vec<u8> {
-    let mut out = Vec::new();
-    if reply.starts_with(b"=") {
-        encode::bulk(&mut out, &[b"txt:", text].concat());
-        out[0] = b'=';
-    } else {
-        encode::bulk(&mut out, text);
-    }
-    out
 }
 
 /// Which clients a CLIENT LIST or CLIENT KILL means. All of its conditions must hold.

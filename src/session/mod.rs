@@ -10,10 +10,10 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Instant;
 
-pub use effect::hello_id;
+pub use effect::{hello_id, is_cluster_hello};
 pub use owed::{Entry, Owed};
 pub use profile::{Login, Profile, Protocol};
-pub use subscriptions::{Confirmations, Subscriptions};
+pub use subscriptions::{Confirmations, Sense, Subscriptions};
 
 use crate::command::Kind;
 use crate::resp::OwnedRequest;
@@ -61,13 +61,6 @@ impl Transaction {
     }
 }
 
-/// The client that receives another's invalidations, by both of its ids.
-#[derive(Clone, Copy)]
-pub struct Redirect {
-    pub client_id: u64,
-    pub link_id: u64,
-}
-
 #[derive(Clone)]
 pub struct Session {
     pub id: u64,
@@ -86,7 +79,8 @@ pub struct Session {
     pub monitoring: bool,
     /// Its link has tracking or another lasting setting, or receives redirected invalidations.
     pub pinned: bool,
-    pub redirect: Option<Redirect>,
+    /// The id of the client that receives its invalidations.
+    pub redirect: Option<u64>,
 }
 
 impl Session {

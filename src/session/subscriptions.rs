@@ -1,5 +1,6 @@
 //! Subscriptions, followed by the counts in Redis's own confirmations.
 
+use super::Protocol;
 use crate::command::Channels;
 use crate::resp::frame;
 
@@ -11,6 +12,16 @@ pub struct Confirmations {
     pub frames: usize,
     /// CLIENT REPLY hides the command's error, but not its confirmations.
     pub muted: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sense {
+    Reply,
+    /// Redis sent it unasked.
+    Push,
+    Confirmation {
+        is_last: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -25,8 +36,34 @@ impl Subscriptions {
         *self != Self::default()
     }
 
+    /// Tells what a frame on a client's own link is, and counts it if it is `expected`.
+    pub fn sense(
+        &mut self,
+        frame: &[u8],
+        protocol: Protocol,
+        monitoring: bool,
+        expected: Option<&mut Confirmations>,
+    ) -> Sense {
+        let is_pong = || {
+            frame::aggregate(frame).and_then(|(_, mut parts)| frame::text(parts.next()?))
+                == Some(b"pong")
+        };
+        let is_push = match frame {
+            [b'*', ..] => protocol == Protocol::Resp2 && self.any() && !is_pong(),
+            // A line from MONITOR starts with the time.
+            [b'+', second, ..] => monitoring && second.is_ascii_digit() && frame.contains(&b'['),
+            _ => frame.starts_with(b">"),
+        };
+        let confirmed = if is_push || expected.is_some() { self.confirm(frame) } else { None };
+        match expected.filter(|expected| confirmed == Some(expected.channels)) {
+            Some(expected) => Sense::Confirmation { is_last: expected.count(self) },
+            None if is_push => Sense::Push,
+            None => Sense::Reply,
+        }
+    }
+
     /// Takes note of `frame` if it is a confirmation, and says of which kind.
-    pub fn confirm(&mut self, frame: &[u8]) -> Option<Channels> {
+    fn confirm(&mut self, frame: &[u8]) -> Option<Channels> {
         let (_, mut elements) = frame::aggregate(frame)?;
         let channels = match frame::text(elements.next()?)? {
             b"subscribe" | b"unsubscribe" => Channels::Named,
@@ -55,7 +92,7 @@ impl Subscriptions {
 
 impl Confirmations {
     /// Counts one confirmation, after which the client has `subscriptions`. True if it was the last.
-    pub fn count(&mut self, subscriptions: &Subscriptions) -> bool {
+    fn count(&mut self, subscriptions: &Subscriptions) -> bool {
         if self.frames == 0 {
             return subscriptions.count(self.channels) == 0;
         }

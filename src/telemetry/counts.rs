@@ -5,6 +5,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::latency::Latencies;
+use crate::rewrite::cluster::Redirect;
 use crate::rules::{Action, Hit, Mode, RuleId, Rules};
 
 #[derive(Default)]
@@ -18,6 +19,7 @@ pub struct Counts {
     pub turned_away: u64,
     pub link_failures: u64,
     pub unavailable: u64,
+    pub redirects: [u64; Redirect::KINDS.len()],
     pub(super) hits: HashMap<(RuleId, Action, Mode), u64>,
     pub(super) latencies: Latencies,
 }

@@ -5,6 +5,7 @@ use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registr
 
 use super::Counts;
 use super::latency::LatencyHistogram;
+use crate::rewrite::cluster::Redirect;
 use crate::rules::Rules;
 
 pub struct Metrics {
@@ -19,6 +20,7 @@ pub struct Metrics {
     turned_away: IntCounter,
     link_failures: IntCounter,
     unavailable: IntCounter,
+    redirects: IntCounterVec,
     pub clients: IntGauge,
     pub links: IntGaugeVec,
     pub upstream_up: IntGauge,
@@ -79,6 +81,7 @@ impl Metrics {
                 "unsent_commands_total",
                 "Commands that failed because no link could carry them.",
             )?,
+            redirects: counters("redirects_total", "Cluster redirects followed.", &["kind"])?,
             clients: gauge("clients", "Connected clients.")?,
             links: gauges("links", "Links to Redis.", &["role"])?,
             upstream_up: gauge("upstream_up", "1 while Redis answers.")?,
@@ -98,6 +101,9 @@ impl Metrics {
             self.rule_hits
                 .with_label_values(&[rules.name(rule), action.as_str(), mode.as_str()])
                 .inc_by(count);
+        }
+        for (kind, count) in Redirect::KINDS.into_iter().zip(counts.redirects) {
+            self.redirects.with_label_values(&[kind]).inc_by(count);
         }
         self.durations.add(&counts.latencies);
         self.connections.inc_by(counts.connections);

@@ -65,20 +65,29 @@ impl Connection {
 
     /// The reply as it came, for those too large to be worth decoding.
     pub async fn call_raw(&mut self, request: &OwnedRequest) -> Result<&[u8], CallError> {
-        self.stream.write_all(request.bytes()).await?;
+        self.call_all(std::slice::from_ref(request)).await
+    }
+
+    /// Pipelines requests. Gives their replies, one after the other, or the first error among them.
+    pub async fn call_all(&mut self, requests: &[OwnedRequest]) -> Result<&[u8], CallError> {
+        self.stream
+            .write_all(&requests.iter().map(OwnedRequest::bytes).collect::<Vec<_>>().concat())
+            .await?;
         self.reply.clear();
-        let mut scanner = Scanner::default();
-        loop {
+        let (mut scanner, mut missing) = (Scanner::default(), requests.len());
+        while missing > 0 {
             let start = self.reply.len();
             self.reply.reserve(READ_SIZE);
             if self.stream.read_buf(&mut self.reply).await? == 0 {
                 return Err(closed().into());
             }
-            if scanner.scan(&self.reply[start..], 1).map_err(io::Error::other)?.replies == 1 {
-                break;
-            }
+            missing -=
+                scanner.scan(&self.reply[start..], missing).map_err(io::Error::other)?.replies;
         }
-        match frame::text(&self.reply).filter(|_| frame::is_error(&self.reply)) {
+        let may_fail = requests.len() > 1 || frame::is_error(&self.reply);
+        let error =
+            may_fail.then(|| frame::split(&self.reply).find(|reply| frame::is_error(reply)));
+        match error.flatten().and_then(frame::text) {
             Some(text) => Err(CallError::Refused(String::from_utf8_lossy(text).into_owned())),
             None => Ok(&self.reply),
         }

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use super::walk::Walk;
-use super::{CallError, Connection, Upstream};
+use super::{CallError, Connection, Node, Upstream};
 use crate::rewrite::{KeySet, KeysBudget, OverBudget};
 use crate::rules::glob;
 use crate::session::{Profile, Protocol};
@@ -72,7 +72,7 @@ async fn sort_by_profile(
                 upstream: upstream.clone(),
                 profile: profile.clone(),
                 budget,
-                connection: None,
+                connections: HashMap::default(),
             };
             tokio::spawn(scans.serve(jobs));
             KeysQueue(sender)
@@ -111,7 +111,7 @@ struct Scans {
     upstream: Arc<Upstream>,
     profile: Profile,
     budget: KeysBudget,
-    connection: Option<Connection>,
+    connections: HashMap<Node, Connection>,
 }
 
 impl Scans {
@@ -126,7 +126,7 @@ impl Scans {
             }
             waiting.extend(std::iter::from_fn(|| jobs.try_recv().ok()));
             let mut searches = group(&mut waiting);
-            let was_idle = self.connection.is_some();
+            let was_idle = !self.connections.is_empty();
             let mut result = self.pass(&mut searches).await;
             if was_idle && matches!(result, Err(CallError::Io(_))) {
                 // The server may have restarted since the last pass.
@@ -145,11 +145,26 @@ impl Scans {
     }
 
     async fn pass(&mut self, searches: &mut Vec<Search>) -> Result<(), CallError> {
-        let mut connection = match self.connection.take() {
-            Some(connection) => connection,
-            None => Connection::open(self.upstream.topology().home(), &self.profile).await?,
-        };
-        let mut walk = Walk::new(&self.upstream, &mut connection);
+        let mut idle = std::mem::take(&mut self.connections);
+        for topology in self.upstream.clone().topologies_until_stable() {
+            for node in topology.primaries() {
+                let mut connection = match idle.remove(node) {
+                    Some(connection) => connection,
+                    None => Connection::open(node, &self.profile).await?,
+                };
+                self.search(&mut connection, searches).await?;
+                self.connections.insert(node.clone(), connection);
+            }
+        }
+        Ok(())
+    }
+
+    async fn search(
+        &self,
+        connection: &mut Connection,
+        searches: &mut Vec<Search>,
+    ) -> Result<(), CallError> {
+        let mut walk = Walk::new(&self.upstream, connection);
         loop {
             searches.retain_mut(|search| search.goes_on(&self.budget));
             if walk.is_done() || searches.is_empty() {
@@ -164,11 +179,10 @@ impl Scans {
                         keys.iter().filter(|key| alone || glob::matches(&search.pattern, key));
                     matching.for_each(|key| search.keys.insert(key));
                 }
-                None
+                Vec::new()
             };
             walk.step(&pattern, collect).await?;
         }
-        self.connection = Some(connection);
         Ok(())
     }
 }

@@ -16,6 +16,11 @@ slotmap::new_key_type! {
     pub struct LinkKey;
 }
 
+impl LinkKey {
+    /// A key that no pool is large enough to give out.
+    pub const RESERVED: Self = Self(slotmap::KeyData::from_ffi(u64::MAX - 1));
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Carries the ordinary requests of every client that has its profile.
@@ -54,6 +59,8 @@ pub enum LinkError {
     Malformed(#[from] MalformedReply),
     #[error("the server sent a reply that nothing asked for")]
     Unexpected,
+    #[error("the server is a cluster node, and the slot map is not known yet")]
+    Undiscovered,
     #[error("the server has been replaced")]
     Departed,
     /// Holds the error reply.
@@ -67,6 +74,15 @@ pub struct Trail {
     pub link: LinkKey,
     /// The link failed, so the server may no longer have those writes.
     pub lost: Cell<bool>,
+}
+
+impl Trail {
+    /// Notes that the client's last write went over no link of this worker's.
+    pub fn note_elsewhere(wrote_on: &mut Option<Rc<Self>>) {
+        if wrote_on.as_ref().is_none_or(|trail| !trail.lost.get()) {
+            *wrote_on = Some(Rc::default());
+        }
+    }
 }
 
 /// Requests that one client added in one turn.
@@ -230,6 +246,23 @@ impl Link {
                 self.carries_script &= !self.batches.is_empty();
             }
         }
+    }
+
+    /// Notes that a client's last write went over this link. A loss is remembered until a WAIT has heard of it.
+    #[inline]
+    pub fn note_write(&self, wrote_on: &mut Option<Rc<Trail>>) {
+        if wrote_on
+            .as_ref()
+            .is_none_or(|trail| !Rc::ptr_eq(trail, &self.trail) && !trail.lost.get())
+        {
+            *wrote_on = Some(self.trail.clone());
+        }
+    }
+
+    /// Its id, once it is open. Other clients may then refer to it, so it is never lent again.
+    pub fn disclose(&mut self) -> Option<(Node, u64)> {
+        self.reusable = false;
+        self.id.filter(|_| self.is_ready()).map(|id| (self.node.clone(), id))
     }
 
     pub fn note_id(&mut self, reply: &[u8]) {

@@ -3,6 +3,7 @@
 //! Workers carry clients' requests over [`Link`]s, which a [`Pool`] keeps. The control thread does
 //! what is slow or long, such as scans and health checks, over a [`Connection`] of its own.
 
+mod cluster;
 mod connection;
 mod flush;
 mod keys;
@@ -17,6 +18,7 @@ mod walk;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use cluster::{ClusterWatch, Hint};
 pub use connection::{CallError, Connection};
 pub use flush::{FlushError, flush_scope};
 pub use keys::{KeysError, KeysJob, KeysQueue};
@@ -50,6 +52,15 @@ impl Upstream {
 
     pub fn topology(&self) -> Arc<Topology> {
         self.topology.borrow().clone()
+    }
+
+    /// For a walk over all keys: the topology, and again each time that slots have moved meanwhile,
+    /// since keys may have moved to a node that was already done.
+    pub fn topologies_until_stable(&self) -> impl Iterator<Item = Arc<Topology>> {
+        let mut walked = None;
+        std::iter::repeat_with(|| self.topology()).take_while(move |topology| {
+            walked.replace(topology.fingerprint()) != Some(topology.fingerprint())
+        })
     }
 
     pub fn topologies(&self) -> watch::Receiver<Arc<Topology>> {

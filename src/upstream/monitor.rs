@@ -60,9 +60,17 @@ struct Watcher {
 impl Watcher {
     async fn watch(self: Arc<Self>) {
         loop {
-            let Err(error) = self.watch_one_connection().await;
-            self.report(Err(error.to_string()));
-            sleep(RETRY_INTERVAL).await;
+            let (home, mut topologies) =
+                (self.upstream.topology().home().clone(), self.upstream.topologies());
+            let watch = async {
+                let Err(error) = self.watch_one_connection().await;
+                self.report(Err(error.to_string()));
+                sleep(RETRY_INTERVAL).await;
+            };
+            tokio::select! {
+                () = watch => {}
+                _ = async { topologies.wait_for(|topology| *topology.home() != home).await.map(drop) } => {}
+            }
         }
     }
 

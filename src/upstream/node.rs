@@ -30,6 +30,14 @@ impl Node {
         self.0.port
     }
 
+    /// Looks its name up again, in the background.
+    pub(super) fn resolve_soon(&self) {
+        if self.host().parse::<std::net::IpAddr>().is_err() {
+            let node = self.clone();
+            tokio::spawn(async move { super::Connection::connect(&node).await.map(drop) });
+        }
+    }
+
     pub(super) fn address(&self) -> Option<SocketAddr> {
         *self.0.address.lock().expect("nothing panics while it holds the address")
     }

@@ -60,11 +60,11 @@ impl Pool {
     /// Ends the links to nodes that `topology` lacks. Returns those that must fail at once.
     pub fn set_topology(&mut self, topology: Arc<Topology>, now: Instant) -> Vec<LinkKey> {
         self.topology = topology;
-        if self.links.get(self.gate).is_some_and(|gate| !self.topology.contains(&gate.node)) {
+        let departed = self.links.iter().filter(|(_, link)| is_misplaced(link, &self.topology));
+        let mut departed: Vec<_> = departed.map(|(key, _)| key).collect();
+        if departed.contains(&self.gate) {
             self.gate = LinkKey::null();
         }
-        let departed = self.links.iter().filter(|(_, link)| !self.topology.contains(&link.node));
-        let mut departed: Vec<_> = departed.map(|(key, _)| key).collect();
         departed.retain(|&key| {
             let link = &mut self.links[key];
             link.trail.lost.set(true);
@@ -154,6 +154,18 @@ impl Pool {
         self.end(key);
     }
 
+    /// Keeps new writes off a link, so that each WAIT on it asks about the same point in the
+    /// stream. False if it is gone, or some client's own.
+    pub fn retire_for_wait(&mut self, key: LinkKey) -> bool {
+        let is_free =
+            |link: &&mut Link| !matches!(link.role, Role::Private(_)) && !link.is_ending();
+        self.links.get_mut(key).filter(is_free).map(|link| link.role = Role::Retired).is_some()
+    }
+
+    pub fn is_ending(&self, key: LinkKey) -> bool {
+        self.links.get(key).is_some_and(Link::is_ending)
+    }
+
     /// Closes the sending side of a link.
     pub fn end(&mut self, key: LinkKey) {
         if let Some(link) = self.links.get_mut(key) {
@@ -206,7 +218,7 @@ impl Pool {
         let late = self.links.iter().filter(|(_, link)| {
             let lingers = link.is_ending() && now - link.used_at > DEPARTURE_GRACE;
             (!link.is_connected() && link.age(now) > CONNECT_TIMEOUT)
-                || (lingers && !self.topology.contains(&link.node))
+                || (lingers && is_misplaced(link, &self.topology))
         });
         late.map(|(key, _)| key).collect()
     }
@@ -254,4 +266,9 @@ impl Pool {
             Ok(Link::new(key, node.clone(), socket, role, profile, now))
         })
     }
+}
+
+/// Its node has left or, for a gate, has stopped being the home node, most likely by not answering.
+fn is_misplaced(link: &Link, topology: &Topology) -> bool {
+    !topology.contains(&link.node) || (link.role == Role::Gate && link.node != *topology.home())
 }

@@ -24,11 +24,11 @@ impl<'a> Walk<'a> {
         self.cursor.is_none()
     }
 
-    /// Takes one step. `visit` gets the keys found, and may return a request to run as part of the step.
+    /// Takes one step. `visit` gets the keys found, and may return requests to run as part of the step.
     pub(super) async fn step(
         &mut self,
         pattern: &[u8],
-        visit: impl FnOnce(&[&[u8]]) -> Option<OwnedRequest>,
+        visit: impl FnOnce(&[&[u8]]) -> Vec<OwnedRequest>,
     ) -> Result<(), CallError> {
         let Some(cursor) = self.cursor.take() else { return Ok(()) };
         let count = self.pace.count().to_string();
@@ -48,9 +48,10 @@ impl<'a> Walk<'a> {
         let (cursor, keys) =
             read_page(page).ok_or(io::Error::other("SCAN's reply is malformed"))?;
         self.cursor = (cursor != b"0").then(|| cursor.to_vec());
-        if let Some(request) = visit(&keys) {
+        let requests = visit(&keys);
+        if !requests.is_empty() {
             let started = Instant::now();
-            self.connection.call_raw(&request).await?;
+            self.connection.call_all(&requests).await?;
             elapsed = elapsed.max(started.elapsed());
         }
         self.pace.record(elapsed);

@@ -6,6 +6,7 @@ mod support;
 mod acl;
 mod auth;
 mod blocking;
+mod cluster;
 mod commands;
 mod differential;
 mod framing;

@@ -7,6 +7,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod client;
+mod cluster;
 mod http;
 mod pair;
 mod process;
@@ -17,6 +18,7 @@ mod reply;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Words, encode, pipeline};
+pub use cluster::{Cluster, key_in, slot_of};
 pub use http::Response;
 pub use pair::{Pair, Twin};
 pub use process::{Port, Process};

@@ -1,12 +1,10 @@
 //! FLUSHDB or FLUSHALL, narrowed to a key pattern.
 
-use std::rc::Rc;
-
 use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
 use crate::resp::{encode, frame};
-use crate::upstream::{CallError, FlushError, flush_scope};
+use crate::upstream::{CallError, FlushError, Trail, flush_scope};
 
 impl Client {
     /// The flush runs to its end even if the client leaves, as the real one would.
@@ -34,9 +32,10 @@ impl Client {
     }
 
     fn finish_flush(&mut self, hub: &mut Hub, result: Result<(), FlushError>) {
-        if self.wrote_on.as_ref().is_none_or(|trail| !trail.lost.get()) {
-            // The deletions went over no link of this worker's, which a WAIT must know.
-            self.wrote_on = Some(Rc::default());
+        if hub.pool.topology.is_cluster() {
+            self.router(hub).note_writes_elsewhere();
+        } else {
+            Trail::note_elsewhere(&mut self.wrote_on);
         }
         match result {
             Ok(()) => self.answer(frame::OK),

@@ -6,6 +6,7 @@ use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
 use crate::resp::{OwnedRequest, frame};
+use crate::rewrite::cluster::Redirect;
 use crate::rules::{Action, RuleId, Rules};
 
 /// How long after an ACL change a DEL may still be rewritten.
@@ -74,7 +75,8 @@ impl Client {
             &[OwnedRequest::new(["MULTI"])],
             request.as_request(),
             move |client, hub, reply| {
-                if !frame::is_error(reply) {
+                // A node checks the ACL before it looks at the slot.
+                if !frame::is_error(reply) || Redirect::parse(reply).is_some() {
                     client.probe(hub, others, key);
                 } else {
                     let is_lasting = reply.starts_with(b"-NOPERM") || reply.starts_with(b"-ERR");

@@ -1,0 +1,12 @@
+//! In front of a Redis Cluster. A cluster takes seconds to form, so each test covers a whole topic.
+
+mod faults;
+mod moving;
+mod one_server;
+mod state;
+
+use crate::support::{Cluster, Proxy, ProxyBuilder};
+
+fn before(cluster: &Cluster) -> ProxyBuilder {
+    Proxy::before(&cluster.nodes[0]).args(&["--workers", "2"])
+}

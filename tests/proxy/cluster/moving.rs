@@ -1,0 +1,86 @@
+//! While slots move.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use super::before;
+use crate::support::{Cluster, eventually, key_in, slot_of};
+
+#[test]
+fn resharding_under_pipelined_increments_loses_and_reorders_none() {
+    let Some(mut cluster) = Cluster::start() else { return };
+    let newcomer = cluster.add_node();
+    let proxy = before(&cluster).start();
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for name in 0..4 {
+            let (mut client, is_done) = (proxy.client(), &is_done);
+            scope.spawn(move || {
+                let keys: Vec<_> =
+                    (0..6).map(|index| key_in(index % 3, &format!("{name}-{index}"))).collect();
+                let (mut counts, mut random) = ([0; 6], fastrand::Rng::with_seed(name));
+                while !is_done.load(Ordering::Relaxed) {
+                    let (mut requests, mut expected) = (Vec::new(), Vec::new());
+                    for index in (0..50).map(|_| random.usize(..6)) {
+                        counts[index] += 1;
+                        requests.push(format!("INCR {}", keys[index]));
+                        expected.push(vec![counts[index]]);
+                        // Two keys of one slot, which get TRYAGAIN while they are apart.
+                        if name > 1 && index > 2 && counts[index - 3] > 0 {
+                            requests.push(format!("MGET {} {}", keys[index - 3], keys[index]));
+                            expected.push(vec![counts[index - 3], counts[index]]);
+                        }
+                    }
+                    let numbers = |reply: &crate::support::Reply| match reply.starts_with("*") {
+                        true => {
+                            reply.items().iter().map(|item| item.text().parse().unwrap()).collect()
+                        }
+                        false => vec![reply.int()],
+                    };
+                    assert_eq!(
+                        client.pipeline(&requests).iter().map(numbers).collect::<Vec<_>>(),
+                        expected
+                    );
+                }
+            });
+        }
+        let mover = scope.spawn(|| {
+            eventually("all keys exist", || proxy.client().call("DBSIZE").int() == 24);
+            for (primary, path) in [(0, [0, newcomer]), (1, [1, 2]), (2, [2, 0])] {
+                let slot = slot_of(key_in(primary, "").as_bytes());
+                cluster.open_slot(slot, path[0], path[1]);
+                cluster.close_slot(slot, path[0], path[1]);
+            }
+        });
+        let moved = mover.join();
+        is_done.store(true, Ordering::Relaxed);
+        moved.unwrap();
+    });
+    assert_eq!(cluster.nodes[newcomer].call("DBSIZE").int(), 8);
+    assert!(proxy.metric("redfence_redirects_total", &[]) > 0.0);
+}
+
+#[test]
+fn a_half_moved_slot_keeps_the_order_on_its_keys() {
+    let Some(cluster) = Cluster::start() else { return };
+    let proxy = before(&cluster).start();
+    let (mut client, mut watcher) = (proxy.client(), proxy.client());
+    let (gone, left) = (key_in(0, "gone"), key_in(0, "left"));
+    client.ok(["MSET", &gone, "old", &left, "old"]);
+    watcher.ok(["WATCH", &gone]);
+    let slot = slot_of(gone.as_bytes());
+    cluster.open_slot(slot, 0, 1);
+    cluster.move_key(&gone, 0, 1);
+
+    let transaction = ["MULTI".into(), format!("APPEND {gone} er"), "EXEC".into()];
+    assert!(watcher.pipeline(&transaction)[2].is_nil(), "its watch stayed behind");
+    assert_eq!(client.pipeline(&transaction)[2].items()[0].int(), 5);
+
+    client.send(["MSET", &gone, "new", &left, "new"]);
+    client.send(["GET", &left]);
+    eventually("it is told to try again", || {
+        proxy.metric("redfence_redirects_total", &[("kind", "tryagain")]) > 4.0
+    });
+    cluster.close_slot(slot, 0, 1);
+    assert_eq!(client.read_many(2)[1].text(), "new");
+}
