@@ -25,6 +25,7 @@ const CASES: &[Case] = &[
     ("cpu/pipeline-16", |bench| cpu::against_peers(bench, "-P 16 -n 500000", 2.3, 1.2)),
     ("cpu/no-pipeline", |bench| cpu::against_peers(bench, "-n 50000", 1.1, 0.95)),
     ("cpu/16-kib-values", |bench| cpu::against_peers(bench, "-d 16384 -n 25000", 1.2, 1.1)),
+    ("cpu/cluster", cpu::cluster),
     ("rules/1000-against-10", cpu::many_rules),
     ("incident/keys", incident::keys),
     ("load/pipe", load::pipe),

@@ -64,6 +64,9 @@ impl Peer {
             Self::Direct => return Front { addr: redis.addr(), running: Running::Nothing },
             Self::Redfence => return Front::redfence(bench, Proxy::before(redis)),
             Self::Twemproxy => (include_str!("peers/twemproxy.yaml"), "-a 127.0.0.1 -s {stats} -c"),
+            Self::Predixy if redis.info("cluster_enabled") == "1" => {
+                (include_str!("peers/predixy-cluster.conf"), "")
+            }
             Self::Predixy => (include_str!("peers/predixy.conf"), ""),
             Self::Envoy => {
                 (include_str!("peers/envoy.yaml"), "--concurrency 1 --disable-hot-restart -c")

@@ -200,8 +200,8 @@ impl Router {
             if trail.lost.get() || !hub.pool.topology.contains(&lane.node) {
                 return Writes::Lost;
             }
-            if !(self.own && lane.link == Some(trail.link)) && !hub.pool.retire_for_wait(trail.link)
-            {
+            let is_own = self.own && lane.link == Some(trail.link);
+            if !is_own && !hub.pool.retire_for_wait(trail.link) {
                 match (0..SLOTS).find(|&slot| *hub.pool.topology.owner(slot) == lane.node) {
                     Some(slot) => return Writes::OutOfReach(Some(slot)),
                     None => lane.wrote_on = None,
