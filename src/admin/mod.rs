@@ -1,5 +1,9 @@
 //! The HTTP port. It only tells: rule files are the one way to change what the proxy does.
 
+mod refusals;
+mod report;
+mod rules;
+
 use std::sync::Arc;
 
 use axum::Router;
@@ -23,6 +27,9 @@ pub async fn serve(
 ) -> std::io::Result<()> {
     let routes = Router::new()
         .route("/metrics", get(metrics))
+        .route("/api/refusals", get(refusals::get))
+        .route("/api/report", get(report::get))
+        .route("/api/rules", get(rules::get))
         .route("/healthz", get(health))
         .route("/readyz", get(ready));
     axum::serve(listener, routes.with_state(Admin { services, workers })).await

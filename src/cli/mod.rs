@@ -3,6 +3,7 @@
 mod acl;
 mod check;
 mod explain;
+mod report;
 mod run;
 mod schema;
 
@@ -20,6 +21,8 @@ enum Cli {
     Check(check::Args),
     /// Show which rule decides a command, and what would be sent
     Explain(explain::Args),
+    /// Print what a running proxy refused, or would refuse, as rules to paste
+    Report(report::Args),
     /// Print the JSON Schema of a rule file or of the config file
     Schema(schema::Args),
     /// Print the Redis ACL that backs the rules up on the server
@@ -31,6 +34,7 @@ pub fn main() -> ExitCode {
         Cli::Run(args) => run::run(args),
         Cli::Check(args) => check::run(args),
         Cli::Explain(args) => explain::run(args),
+        Cli::Report(args) => report::run(args),
         Cli::Schema(args) => schema::run(args),
         Cli::Acl(args) => acl::run(args),
     };

@@ -13,8 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::admin;
 use crate::command::Table;
 use crate::config::{Config, Settings, rule_files};
-use crate::proxy::{self, Services};
-use crate::rules::Rules;
+use crate::proxy::{self, Reloader, Services};
 use crate::telemetry::{self, Audit, Metrics};
 use crate::upstream::{ClusterWatch, KeysQueue, Monitor, Upstream};
 
@@ -49,6 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn serve(config: Config) -> anyhow::Result<()> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let hangup = signal(SignalKind::hangup())?;
     let sources = config.rules.as_deref().map(rule_files::read).transpose()?.unwrap_or_default();
     let clients = bind(&config.listen)
         .with_context(|| format!("cannot listen for clients on {}", config.listen))?;
@@ -60,15 +60,16 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let cluster = ClusterWatch::start(upstream.clone()).await;
     let mut monitor = Monitor::start(upstream.clone(), Arc::new(Table::builtin()));
     let _ = tokio::time::timeout(FIRST_CONTACT, monitor.up.wait_for(Option::is_some)).await;
-    let table = monitor.table.borrow_and_update().clone();
-    let mut tables = monitor.table.clone();
-    let observe = config.observe;
-    let rules = Arc::new(Rules::compile(&sources, table, observe)?);
+    let reloader = Reloader::new(&config, sources, &monitor)?;
+    let rules = reloader.subscribe().borrow().rules.clone();
+    let metrics = Metrics::new()?;
+    metrics.expect_hits(&rules);
 
     let services = Arc::new(Services {
         keys: KeysQueue::start(upstream.clone(), config.keys_budget),
-        metrics: Metrics::new()?,
-        audit: Audit,
+        audit: Audit::new(config.audit_log.as_deref(), &metrics)?,
+        metrics,
+        loaded: reloader.subscribe(),
         control: tokio::runtime::Handle::current(),
         config,
         upstream,
@@ -78,24 +79,15 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let workers = proxy::start(clients, &services, &rules)?;
     tracing::info!(clients = %client_address, admin = %http_address, upstream = %services.upstream.url, "listening");
 
-    let follow_table = async {
-        let mut rules = rules.clone();
-        loop {
-            tables.changed().await?;
-            let table = tables.borrow_and_update().clone();
-            let mut next = Rules::compile(&sources, table, observe)?;
-            next.inherit(&rules);
-            rules = Arc::new(next);
-            workers.set_rules(rules.clone()).await;
-        }
-    };
     let result = tokio::select! {
-        result = admin::serve(tokio::net::TcpListener::from_std(http)?, services, workers.clone()) => Ok(result?),
-        result = follow_table => result,
+        result = admin::serve(tokio::net::TcpListener::from_std(http)?, services.clone(), workers.clone()) => Ok(result?),
+        never = reloader.run(&services, &workers, hangup) => never,
+        never = services.audit.run() => never,
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),
     };
     workers.publish().await;
+    services.audit.finish().await;
     result
 }
 

@@ -19,6 +19,7 @@ const MAX_COMMANDS: usize = 8192;
 pub struct Table {
     commands: Vec<Command>,
     names: Names,
+    takes_any_name: bool,
 }
 
 impl Table {
@@ -46,6 +47,17 @@ impl Table {
         learn::commands(reply).into_keys().collect()
     }
 
+    /// The same, for when the server cannot be asked which other commands it has.
+    pub fn taking_any_name(&self) -> Self {
+        Self { takes_any_name: true, ..self.clone() }
+    }
+
+    /// Whether an unlisted name that starts with `first` is to be believed.
+    pub fn may_lack(&self, first: &str, is_subcommand: bool) -> bool {
+        self.takes_any_name
+            && self.named(first).is_none_or(|command| is_subcommand && command.has_subcommands())
+    }
+
     /// Each container must come before its subcommands.
     fn new(named: Vec<Command>) -> Self {
         let shared = [
@@ -57,7 +69,7 @@ impl Table {
             Command { kind: Kind::Garbled, ..Command::new("garbled", -1) },
         ];
         let names = Names::with_capacity(named.len());
-        let mut table = Self { commands: Vec::new(), names };
+        let mut table = Self { commands: Vec::new(), names, takes_any_name: false };
         for mut command in shared.into_iter().chain(named) {
             command.id = CommandId(table.commands.len() as u16);
             if command.id.index() >= NAMED {

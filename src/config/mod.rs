@@ -27,6 +27,7 @@ pub struct Config {
     pub admin: String,
     pub workers: usize,
     pub observe: bool,
+    pub audit_log: Option<PathBuf>,
     pub pooling: Pooling,
     pub protected_mode: bool,
     pub announce: Option<(String, u16)>,
@@ -53,6 +54,7 @@ impl Config {
                 .or(file.workers)
                 .map_or(cpus.min(MOST_DEFAULT_WORKERS), |count| count.get().into()),
             observe: given.observe.or(file.observe).unwrap_or(false),
+            audit_log: given.audit_log.or(file.audit_log.map(beside_file)),
             pooling: given.pooling.or(file.pooling).unwrap_or(Pooling::Shared),
             protected_mode: given.protected_mode.or(file.protected_mode).unwrap_or(true),
             announce: given.announce.or(file.announce).as_deref().map(host_and_port).transpose()?,

@@ -38,6 +38,10 @@ pub struct Settings {
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub observe: Option<bool>,
 
+    /// A file to append refusals and warnings to, as JSON lines
+    #[arg(long, env = "REDFENCE_AUDIT_LOG", value_name = "FILE")]
+    pub audit_log: Option<PathBuf>,
+
     /// Whether clients share links to Redis [default: shared]
     #[arg(long, env = "REDFENCE_POOLING", ignore_case = true)]
     pub pooling: Option<Pooling>,

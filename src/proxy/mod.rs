@@ -23,6 +23,7 @@ mod identity;
 mod input;
 mod mailbox;
 mod moderation;
+mod reload;
 mod replies;
 mod rewrites;
 mod route;
@@ -35,6 +36,7 @@ use std::sync::Arc;
 use std::{io, thread};
 
 pub use mailbox::Workers;
+pub use reload::{Attempt, Loaded, Reloader};
 pub use worker::Census;
 
 use crate::config::Config;
@@ -51,6 +53,7 @@ pub struct Services {
     pub keys: KeysQueue,
     pub metrics: Metrics,
     pub audit: Audit,
+    pub loaded: tokio::sync::watch::Receiver<Loaded>,
     /// The control thread, for work that takes long.
     pub control: tokio::runtime::Handle,
 }

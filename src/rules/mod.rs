@@ -20,6 +20,7 @@ mod plan;
 mod problems;
 mod rate;
 mod refusal;
+mod remedy;
 mod rewrite;
 mod rule;
 mod scripts;
@@ -39,6 +40,7 @@ pub use acl::Acl;
 pub use explanation::Explanation;
 pub use problems::{Problems, Source};
 pub use refusal::Refusal;
+pub use remedy::Remedy;
 pub use scripts::{Form, Handling, SMALL_DATABASE};
 pub use verdict::{Action, Caller, Concern, Hit, Judgement, Mode, Now, RuleId, Verdict};
 

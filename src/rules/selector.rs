@@ -66,7 +66,9 @@ impl Selector {
             word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
         };
         // No server lists DEBUG's subcommands.
-        let is_open = |first: &String| first.contains('.') || first == "DEBUG";
+        let is_open = |first: &String| {
+            first.contains('.') || first == "DEBUG" || table.may_lack(first, words.len() > 1)
+        };
         match words.as_slice() {
             [first] | [first, _] if is_open(first) && words.iter().all(is_word) => {
                 let entry = table.named(first).unwrap_or(table.unknown()).id;
@@ -127,7 +129,7 @@ impl Selector {
     }
 
     #[inline]
-    fn spelling(&self, command: &Command, request: Request) -> Option<&[String]> {
+    pub fn spelling(&self, command: &Command, request: Request) -> Option<&[String]> {
         let is_spelt =
             |(at, word): (usize, &String)| request.arg(at).is_some_and(|arg| is_keyword(arg, word));
         self.spellings

@@ -1,5 +1,7 @@
 //! The Prometheus metrics. `docs/metrics.md` lists them.
 
+use std::collections::BTreeMap;
+
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 
@@ -8,11 +10,18 @@ use super::latency::LatencyHistogram;
 use crate::rewrite::cluster::Redirect;
 use crate::rules::Rules;
 
+/// Series are created at zero for this many rules, counted from the last, which are the pack's.
+const RULES_EXPECTED: usize = 1000;
+
 pub struct Metrics {
     registry: Registry,
     commands: IntCounterVec,
     durations: LatencyHistogram,
     rule_hits: IntCounterVec,
+    reloads: IntCounterVec,
+    reload_success: IntGauge,
+    pub(super) audit_dropped: IntCounterVec,
+    log_dropped: IntCounter,
     connections: IntCounter,
     bytes_in: IntCounter,
     bytes_out: IntCounter,
@@ -47,7 +56,7 @@ impl Metrics {
             register(&registry, IntGaugeVec::new(Opts::new(name, help), labels))
         };
         let histogram = |name, help| register(&registry, LatencyHistogram::new(name, help));
-        Ok(Self {
+        let metrics = Self {
             commands: counters(
                 "commands_total",
                 "Commands received, refused ones included.",
@@ -61,6 +70,20 @@ impl Metrics {
                 "rule_hits_total",
                 "Times that a rule applied.",
                 &["rule", "action", "mode"],
+            )?,
+            reloads: counters("rules_reloads_total", "Attempts to reload the rules.", &["result"])?,
+            reload_success: gauge(
+                "rules_reload_success",
+                "0 while a failed reload leaves older rules in force.",
+            )?,
+            audit_dropped: counters(
+                "audit_dropped_total",
+                "Rule hits that are missing from an output of the audit.",
+                &["from"],
+            )?,
+            log_dropped: counter(
+                "log_dropped_lines_total",
+                "Lines dropped because standard error was not read.",
             )?,
             connections: counter("connections_total", "Clients accepted.")?,
             bytes_in: counter("received_bytes_total", "Bytes read from clients.")?,
@@ -86,7 +109,44 @@ impl Metrics {
             links: gauges("links", "Links to Redis.", &["role"])?,
             upstream_up: gauge("upstream_up", "1 while Redis answers.")?,
             registry,
-        })
+        };
+        metrics.reload_success.set(1);
+        for result in ["success", "failure"] {
+            metrics.reloads.with_label_values(&[result]);
+        }
+        Ok(metrics)
+    }
+
+    pub fn count_reload(&self, has_succeeded: bool) {
+        self.reloads.with_label_values(&[if has_succeeded { "success" } else { "failure" }]).inc();
+        self.reload_success.set(has_succeeded.into());
+    }
+
+    /// Starts the rules' series at zero, without which `increase()` misses the first hit.
+    pub fn expect_hits(&self, rules: &Rules) {
+        for rule in rules.ids().skip(rules.ids().len().saturating_sub(RULES_EXPECTED)) {
+            for action in rules.actions(rule) {
+                self.rule_hits.with_label_values(&[
+                    rules.name(rule),
+                    action.as_str(),
+                    rules.mode(rule).as_str(),
+                ]);
+            }
+        }
+    }
+
+    /// By the rule's name, and then by action.
+    pub fn hits_by_rule(&self) -> BTreeMap<String, BTreeMap<String, u64>> {
+        let mut hits = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for series in self.rule_hits.collect().iter().flat_map(|family| family.get_metric()) {
+            let label = |name| {
+                let label = series.get_label().iter().find(|label| label.name() == name);
+                label.map(|label| label.value().to_owned()).unwrap_or_default()
+            };
+            *hits.entry(label("rule")).or_default().entry(label("action")).or_default() +=
+                series.get_counter().get_value() as u64;
+        }
+        hits
     }
 
     /// Adds a worker's counts, which were made under `rules`, and zeroes them.
@@ -116,6 +176,7 @@ impl Metrics {
     }
 
     pub fn render(&self) -> prometheus::Result<String> {
+        self.log_dropped.inc_by(super::log::dropped_lines() - self.log_dropped.get());
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 }

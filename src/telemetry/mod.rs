@@ -6,6 +6,6 @@ mod latency;
 pub mod log;
 mod metrics;
 
-pub use audit::{Audit, AuditBatch};
+pub use audit::{Audit, AuditBatch, Event, Report};
 pub use counts::Counts;
 pub use metrics::Metrics;

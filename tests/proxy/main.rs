@@ -4,6 +4,7 @@
 mod support;
 
 mod acl;
+mod audit;
 mod auth;
 mod blocking;
 mod cluster;
@@ -13,10 +14,15 @@ mod framing;
 mod identity;
 mod keys;
 mod limits;
+mod matching;
 mod outage;
 mod protected_mode;
 mod pubsub;
+mod rates;
 mod refusals;
+mod reload;
+mod report;
+mod scoped_flush;
 mod scripts;
 mod scripts_rules;
 mod scripts_shas;

@@ -147,6 +147,11 @@ impl Proxy {
     }
 
     #[track_caller]
+    pub fn json(&self, path: &str) -> serde_json::Value {
+        serde_json::from_str(&self.get(path).body).unwrap()
+    }
+
+    #[track_caller]
     pub fn wait_until_ready(&self) {
         eventually("the proxy is ready", || self.get("/readyz").status == 200);
     }
