@@ -57,8 +57,8 @@ pub(super) struct Client {
     pub(super) muted: bool,
     /// The verdict on the request in hand, if it had to wait. No request is judged twice.
     pub(super) verdict: Option<Box<Verdict>>,
-    /// A rate limit's delay, served before the next request that can wait.
-    pub(super) delay: Duration,
+    /// When a rate limit's delay ends. It is served before the next request that can wait.
+    pub(super) delayed_until: Option<Instant>,
     pub(super) wrote_on: Option<Rc<Trail>>,
     /// It is from another host, and may come in only if Redis has a password.
     pub(super) unscreened: bool,
@@ -90,7 +90,7 @@ impl Client {
             blocking: false,
             muted: false,
             verdict: None,
-            delay: Duration::ZERO,
+            delayed_until: None,
             wrote_on: None,
             unscreened: config.protected_mode && !super::admission::is_local(session.address.ip()),
             router: None,

@@ -96,9 +96,9 @@ impl Client {
             Some(verdict) => *verdict,
             None => self.judge(hub, &policy.rules, call),
         };
-        let step = if !self.delay.is_zero() && !self.session.in_shared_transaction() {
-            let delay = std::mem::take(&mut self.delay);
-            self.pause(hub, delay, |_, _| {});
+        let delay_ends = self.delayed_until.take_if(|_| !self.session.in_shared_transaction());
+        let step = if let Some(end) = delay_ends.filter(|&end| end > hub.now()) {
+            self.pause(hub, end - hub.now(), |_, _| {});
             Step::Waits
         } else {
             self.carry_out(hub, policy, &verdict, call, following)
@@ -123,8 +123,8 @@ impl Client {
             &mut hub.hits,
         );
         self.record_hits(hub, rules, call);
-        self.delay = self.delay.max(judgement.delay.unwrap_or_default());
         self.reads_from_replica = judgement.from_replica;
+        self.delayed_until = self.delayed_until.max(judgement.delay.map(|delay| hub.now() + delay));
         judgement.verdict
     }
 

@@ -10,9 +10,17 @@ use serde_saphyr::Location;
 /// A wrong file can be any file, and nobody reads past this many.
 const MAX_SHOWN: usize = 100;
 
-/// The credentials in a URL, and whatever follows a key for a password.
-static SECRET: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?i)://(.*)@|pass\w*["']?\s*[:=]\s*(.+)"#).expect("valid"));
+/// The credentials in a URL, even one that lacks its start or its end, and whatever follows a key
+/// for a password.
+static SECRETS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    [
+        r"://(.*)@",
+        r"://[^\s:/@]*:([^@]*)$",
+        r#"([^\s`/]*[^\s`,\["'])@"#,
+        r#"(?i)pass\w*["']?\s*[:=]\s*(.+)"#,
+    ]
+    .map(|pattern| Regex::new(pattern).expect("valid"))
+});
 
 /// The text of a file, and what to call it.
 #[derive(Clone, PartialEq, Eq)]
@@ -81,20 +89,25 @@ fn render(level: Level, source: &Source, at: Option<Location>, message: &str) ->
         return Renderer::plain().render(&[annotate_snippets::Group::with_title(title)]);
     };
     let number = at.line() as usize;
-    let line = without_secrets(source.content().lines().nth(number - 1).unwrap_or_default());
+    let written = source.content().lines().nth(number - 1).unwrap_or_default();
+    let line = without_secrets(written);
     let offset = |chars| line.char_indices().nth(chars).map_or(line.len(), |(offset, _)| offset);
     let first = (at.column() as usize).saturating_sub(1);
-    let span = offset(first)..offset(first + at.span().len().max(1) as usize);
+    let len = at.span().len().max(1) as usize;
+    let span = offset(first)..offset(first + len);
+    // YAML may have split a password, so that the word at fault no longer looks like one.
+    let word: String = written.chars().skip(first).take(len).collect();
+    let message = message.replace(&format!("`{word}`"), &format!("`{}`", &line[span.clone()]));
     let excerpt = Snippet::source(&line)
         .path(&source.name)
         .line_start(number)
         .annotation(AnnotationKind::Primary.span(span));
-    Renderer::plain().render(&[level.primary_title(without_secrets(message)).element(excerpt)])
+    Renderer::plain().render(&[level.primary_title(without_secrets(&message)).element(excerpt)])
 }
 
 /// Keeps each character's column.
 fn without_secrets(text: &str) -> String {
-    let secrets = SECRET.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+    let secrets = SECRETS.iter().flat_map(|it| it.captures_iter(text)).filter_map(|it| it.get(1));
     let secrets: Vec<_> = secrets.map(|secret| secret.range()).collect();
     let is_secret = |at| secrets.iter().any(|secret| secret.contains(&at));
     text.char_indices().map(|(at, char)| if is_secret(at) { '*' } else { char }).collect()

@@ -169,6 +169,7 @@ fn an_error_in_the_config_file_never_shows_the_password() {
         "upstream: [ops:hunter2@cache]",
         "upstream: redis://:a@hunter2@cache\nupstream: redis://:hunter2",
         "{ upstream: redis://:a,hunter2@cache }",
+        "{ upstream: redis://:a,hunter2,b@cache }",
         "{ upstream: 'redis://:hunter2@cache', workers: many }",
         "upstream: redis://:a\n hunter2@cache: 1",
         "pooling: redis://:hunter2@cache",
