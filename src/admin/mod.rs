@@ -5,6 +5,7 @@ mod report;
 mod rules;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::extract::State;
@@ -61,7 +62,9 @@ async fn health(State(admin): State<Admin>) -> &'static str {
 }
 
 async fn ready(State(admin): State<Admin>) -> (StatusCode, &'static str) {
-    if admin.services.monitor.is_up() {
+    if admin.services.stopping.load(Ordering::Relaxed) {
+        (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+    } else if admin.services.monitor.is_up() {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "Redis is not answering\n")

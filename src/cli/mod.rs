@@ -2,6 +2,7 @@
 
 mod acl;
 mod check;
+mod completions;
 mod explain;
 mod report;
 mod run;
@@ -27,6 +28,8 @@ enum Cli {
     Schema(schema::Args),
     /// Print the Redis ACL that backs the rules up on the server
     Acl(acl::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -37,6 +40,7 @@ pub fn main() -> ExitCode {
         Cli::Report(args) => report::run(args),
         Cli::Schema(args) => schema::run(args),
         Cli::Acl(args) => acl::run(args),
+        Cli::Completions(args) => completions::run(args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("redfence: {error:#}");

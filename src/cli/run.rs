@@ -1,26 +1,25 @@
 //! `redfence run`: starts the workers, and then is the control thread.
 
-use std::net::{TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use socket2::{Domain, Socket, Type};
+use anyhow::{Context, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::admin;
 use crate::command::Table;
 use crate::config::{Config, Settings, rule_files};
-use crate::proxy::{self, Reloader, Services};
+use crate::net::Ports;
+use crate::proxy::{self, Reloader, Services, Shutdown};
 use crate::telemetry::{self, Audit, Metrics};
 use crate::upstream::{ClusterWatch, KeysQueue, Monitor, Upstream};
 
-/// The kernel lowers it to `somaxconn`. A pool that starts up connects all at once.
-const BACKLOG: i32 = 65_535;
 /// How long the start waits for the first word from Redis, so that the first client finds its address known.
 const FIRST_CONTACT: Duration = Duration::from_secs(1);
+/// How long it waits for a good word, if a proxy that may be doing better is still serving.
+const TAKEOVER_CONTACT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,38 +27,55 @@ pub struct Args {
     #[arg(long, env = "REDFENCE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 
+    /// Take over the ports of the running proxy that has the same admin address, which then drains
+    #[arg(long)]
+    takeover: bool,
+
     #[command(flatten)]
     settings: Settings,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = Config::load(args.settings, args.config.as_deref())?;
-    let _log = telemetry::log::start();
+    let ports = Ports::from_systemd().context("cannot use the sockets that systemd passed")?;
+    let _log = telemetry::log::start(config.log_format);
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(serve(config));
+    let result = runtime.block_on(serve(config, ports, args.takeover));
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();
     result.map(|()| ExitCode::SUCCESS)
 }
 
-async fn serve(config: Config) -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+async fn serve(config: Config, mut ports: Ports, takeover: bool) -> anyhow::Result<()> {
+    let shutdown = Shutdown::new()?;
     let hangup = signal(SignalKind::hangup())?;
     let sources = config.rules.as_deref().map(rule_files::read).transpose()?.unwrap_or_default();
-    let clients = bind(&config.listen)
+    let has_predecessor = takeover
+        && ports
+            .take_over(&config.admin)
+            .await
+            .context("cannot take over from the running proxy")?;
+    let clients = ports
+        .tcp(&config.listen)
         .with_context(|| format!("cannot listen for clients on {}", config.listen))?;
-    let http = bind(&config.admin)
+    let http = ports
+        .tcp(&config.admin)
         .with_context(|| format!("cannot listen for HTTP on {}", config.admin))?;
+    ports.check_all_claimed()?;
     let (client_address, http_address) = (clients.local_addr()?, http.local_addr()?);
 
     let upstream = Arc::new(Upstream::new(config.upstream.clone()));
     let cluster = ClusterWatch::start(upstream.clone()).await;
     let mut monitor = Monitor::start(upstream.clone(), Arc::new(Table::builtin()));
     let _ = tokio::time::timeout(FIRST_CONTACT, monitor.up.wait_for(Option::is_some)).await;
+    if has_predecessor {
+        let _ = tokio::time::timeout(TAKEOVER_CONTACT, monitor.up.wait_for(|up| *up == Some(true)))
+            .await;
+        ensure!(monitor.is_up(), "Redis does not answer, so the running proxy keeps its ports");
+    }
     let reloader = Reloader::new(&config, sources, &monitor)?;
     let rules = reloader.subscribe().borrow().rules.clone();
     let metrics = Metrics::new()?;
@@ -70,6 +86,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
         audit: Audit::new(config.audit_log.as_deref(), &metrics)?,
         metrics,
         loaded: reloader.subscribe(),
+        stopping: false.into(),
         control: tokio::runtime::Handle::current(),
         config,
         upstream,
@@ -77,31 +94,17 @@ async fn serve(config: Config) -> anyhow::Result<()> {
         cluster,
     });
     let workers = proxy::start(clients, &services, &rules)?;
+    let replaced = ports.offer(http_address);
     tracing::info!(clients = %client_address, admin = %http_address, upstream = %services.upstream.url, "listening");
 
+    let http =
+        admin::serve(tokio::net::TcpListener::from_std(http)?, services.clone(), workers.clone());
     let result = tokio::select! {
-        result = admin::serve(tokio::net::TcpListener::from_std(http)?, services.clone(), workers.clone()) => Ok(result?),
+        result = shutdown.run(&services, &workers, http, replaced) => Ok(result?),
         never = reloader.run(&services, &workers, hangup) => never,
         never = services.audit.run() => never,
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
     };
     workers.publish().await;
     services.audit.finish().await;
     result
-}
-
-fn bind(address: &str) -> anyhow::Result<TcpListener> {
-    let resolved: Vec<_> = address.to_socket_addrs().context("expected HOST:PORT")?.collect();
-    // `localhost` means 127.0.0.1 to most clients.
-    let address = resolved
-        .iter()
-        .min_by_key(|address| address.is_ipv6())
-        .context("the name has no address")?;
-    let socket = Socket::new(Domain::for_address(*address), Type::STREAM, None)?;
-    socket.set_reuse_address(true)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&(*address).into())?;
-    socket.listen(BACKLOG)?;
-    Ok(socket.into())
 }

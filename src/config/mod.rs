@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-pub use settings::{Pooling, Settings};
+pub use settings::{LogFormat, Pooling, Settings};
 pub use url::UpstreamUrl;
 
 use crate::rewrite::KeysBudget;
@@ -18,6 +18,8 @@ use crate::rules::{Source, yaml};
 /// One Redis is saturated by fewer workers than a large machine has cores, and more of them only
 /// split the batches.
 const MOST_DEFAULT_WORKERS: usize = 4;
+/// Kubernetes kills a process 30 s after its SIGTERM.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
 
 #[derive(Clone)]
 pub struct Config {
@@ -28,6 +30,9 @@ pub struct Config {
     pub workers: usize,
     pub observe: bool,
     pub audit_log: Option<PathBuf>,
+    pub log_format: LogFormat,
+    pub shutdown_delay: Duration,
+    pub shutdown_grace: Duration,
     pub pooling: Pooling,
     pub protected_mode: bool,
     pub announce: Option<(String, u16)>,
@@ -55,6 +60,15 @@ impl Config {
                 .map_or(cpus.min(MOST_DEFAULT_WORKERS), |count| count.get().into()),
             observe: given.observe.or(file.observe).unwrap_or(false),
             audit_log: given.audit_log.or(file.audit_log.map(beside_file)),
+            log_format: given.log_format.or(file.log_format).unwrap_or(LogFormat::Text),
+            shutdown_delay: given
+                .shutdown_delay
+                .or(file.shutdown_delay)
+                .map_or(Duration::ZERO, |it| it.0),
+            shutdown_grace: given
+                .shutdown_grace
+                .or(file.shutdown_grace)
+                .map_or(SHUTDOWN_GRACE, |it| it.0),
             pooling: given.pooling.or(file.pooling).unwrap_or(Pooling::Shared),
             protected_mode: given.protected_mode.or(file.protected_mode).unwrap_or(true),
             announce: given.announce.or(file.announce).as_deref().map(host_and_port).transpose()?,

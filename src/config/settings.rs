@@ -42,6 +42,18 @@ pub struct Settings {
     #[arg(long, env = "REDFENCE_AUDIT_LOG", value_name = "FILE")]
     pub audit_log: Option<PathBuf>,
 
+    /// How the log on standard error is written [default: text]
+    #[arg(long, env = "REDFENCE_LOG_FORMAT", value_name = "FORMAT", ignore_case = true)]
+    pub log_format: Option<LogFormat>,
+
+    /// How long to serve as usual after SIGTERM, while a load balancer catches up [default: 0s]
+    #[arg(long, env = "REDFENCE_SHUTDOWN_DELAY", value_name = "PERIOD")]
+    pub shutdown_delay: Option<Period>,
+
+    /// The time over which clients are then closed, each at an idle moment [default: 25s]
+    #[arg(long, env = "REDFENCE_SHUTDOWN_GRACE", value_name = "PERIOD")]
+    pub shutdown_grace: Option<Period>,
+
     /// Whether clients share links to Redis [default: shared]
     #[arg(long, env = "REDFENCE_POOLING", ignore_case = true)]
     pub pooling: Option<Pooling>,
@@ -68,6 +80,13 @@ pub enum Pooling {
     Shared,
     /// Each client has a link of its own
     Dedicated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! A stream with its readiness and its unsent bytes. It makes no system call that it knows will fail.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::time::Duration;
 
@@ -63,6 +64,21 @@ impl Socket {
     #[inline]
     pub fn has_hung_up(&self) -> bool {
         self.hung_up
+    }
+
+    pub fn take_for_hung_up(&mut self) {
+        self.hung_up = true;
+    }
+
+    /// Asks the kernel, since bytes may have come after the last event.
+    pub fn has_input(&self) -> bool {
+        self.readable || SockRef::from(&self.stream).peek(&mut [MaybeUninit::uninit()]).is_ok()
+    }
+
+    /// Keeps the last of what is flushed back, until `finish_sending` or `cork(false)`, where TCP can.
+    pub fn cork(&self, corked: bool) {
+        #[cfg(target_os = "linux")]
+        let _ = SockRef::from(&self.stream).set_tcp_cork(corked);
     }
 
     /// Whether the peer is known to have gone.

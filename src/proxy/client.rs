@@ -8,6 +8,7 @@ use super::cluster::Router;
 use super::failure::Failing;
 use super::hub::Hub;
 use super::input::Input;
+use super::leaving::Leaving;
 use super::rewrites::Scanning;
 use crate::command::CommandId;
 use crate::config::{Config, Pooling};
@@ -68,6 +69,7 @@ pub(super) struct Client {
     pub(super) reads_from_replica: bool,
     pub(super) failing: Option<Box<Failing>>,
     pub(super) scanning: Option<Box<Scanning>>,
+    pub(super) leaving: Option<Box<Leaving>>,
     pub(super) last_command: Option<CommandId>,
     pub(super) heard_at: Instant,
     /// Writing to it failed. What it sent still runs, and the replies are dropped.
@@ -97,6 +99,7 @@ impl Client {
             reads_from_replica: false,
             failing: None,
             scanning: None,
+            leaving: None,
             last_command: None,
             heard_at: session.connected_at,
             deaf: false,

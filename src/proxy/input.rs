@@ -36,6 +36,11 @@ impl Input {
     pub(super) fn is_at_rest(&self) -> bool {
         self.unhandled.is_empty() && self.parser.is_between_requests()
     }
+
+    /// What has been read is still handled. What comes later is dropped.
+    pub(super) fn end(&mut self) {
+        self.ended = true;
+    }
 }
 
 impl Client {
@@ -85,6 +90,7 @@ impl Client {
     #[inline]
     fn read<'a>(&mut self, hub: &mut Hub, scratch: &'a mut [u8]) -> &'a [u8] {
         match self.socket.read(scratch) {
+            Ok(Received::Bytes(_)) if self.input.ended => self.heard_at = hub.now(),
             Ok(Received::Bytes(bytes)) => {
                 self.heard_at = hub.now();
                 hub.counts.bytes_in += bytes.len() as u64;

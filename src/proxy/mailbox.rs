@@ -94,7 +94,7 @@ impl Workers {
         }
     }
 
-    async fn on_each<T: Send + 'static>(
+    pub(super) async fn on_each<T: Send + 'static>(
         &self,
         query: impl Fn(&mut Worker) -> T + Send + Sync + 'static,
     ) -> Vec<T> {

@@ -21,6 +21,7 @@ mod failure;
 mod hub;
 mod identity;
 mod input;
+mod leaving;
 mod mailbox;
 mod moderation;
 mod reload;
@@ -28,15 +29,18 @@ mod replies;
 mod rewrites;
 mod route;
 mod scripts;
+mod shutdown;
 mod transaction;
 mod wait;
 mod worker;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::{io, thread};
 
 pub use mailbox::Workers;
 pub use reload::{Attempt, Loaded, Reloader};
+pub use shutdown::Shutdown;
 pub use worker::Census;
 
 use crate::config::Config;
@@ -54,6 +58,8 @@ pub struct Services {
     pub metrics: Metrics,
     pub audit: Audit,
     pub loaded: tokio::sync::watch::Receiver<Loaded>,
+    /// A signal has asked the proxy to stop.
+    pub stopping: AtomicBool,
     /// The control thread, for work that takes long.
     pub control: tokio::runtime::Handle,
 }

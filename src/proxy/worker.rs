@@ -94,11 +94,11 @@ impl Worker {
                 self.fail_link(key, &error);
             }
             for key in clients.drain(..) {
-                if self
-                    .clients
-                    .get_mut(key)
-                    .is_some_and(|client| client.flush(&mut self.hub).is_break())
-                {
+                let flushed = self.clients.get_mut(key).map(|client| match client.leaving {
+                    None => client.flush(&mut self.hub),
+                    Some(_) => client.flush_and_leave(&mut self.hub),
+                });
+                if flushed.is_some_and(|flushed| flushed.is_break()) {
                     self.remove_client(key);
                 }
             }

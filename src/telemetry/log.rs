@@ -6,6 +6,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 
+use crate::config::LogFormat;
+
 /// Lines wait here for a slow reader. Beyond it they are dropped: logging never holds up a worker.
 const BUFFERED_LINES: usize = 4096;
 
@@ -16,7 +18,7 @@ pub(super) fn dropped_lines() -> u64 {
 }
 
 /// Starts logging. Dropping the guard writes out what is buffered.
-pub fn start() -> WorkerGuard {
+pub fn start(format: LogFormat) -> WorkerGuard {
     let (writer, guard) = NonBlockingBuilder::default()
         .buffered_lines_limit(BUFFERED_LINES)
         .finish(std::io::stderr());
@@ -24,10 +26,13 @@ pub fn start() -> WorkerGuard {
     let filter = EnvFilter::builder()
         .with_env_var("REDFENCE_LOG")
         .with_default_directive(LevelFilter::INFO.into());
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(filter.from_env_lossy())
         .with_target(false)
-        .with_writer(writer)
-        .init();
+        .with_writer(writer);
+    match format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     guard
 }

@@ -28,6 +28,8 @@ mod scripts_rules;
 mod scripts_shas;
 mod session;
 mod sharing;
+mod shutdown;
+mod takeover;
 mod telemetry;
 mod tracking;
 mod transactions;

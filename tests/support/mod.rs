@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, Words, encode, pipeline};
 pub use cluster::{Cluster, key_in, slot_of};
-pub use http::Response;
+pub use http::{Response, get};
 pub use pair::{Pair, Twin};
 pub use process::{Port, Process};
 pub use proxy::{Proxy, ProxyBuilder, redfence};

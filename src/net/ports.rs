@@ -1,0 +1,194 @@
+//! The listening sockets, which can outlive a process: systemd or a running proxy hands them on.
+//!
+//! Handing on the socket itself keeps its queue of waiting connections. With SO_REUSEPORT each
+//! process has a queue of its own, which is reset when it leaves, and a proxy that is started by
+//! mistake takes half of the clients without a word.
+//!
+//! ```text
+//! old ── offers ──┬── sends its sockets ── still serves ──────────┬── stops accepting, drains
+//! new ── connects ┘   loads its rules, reaches Redis, accepts ── says READY
+//! ```
+
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use listenfd::ListenFd;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use socket2::{Domain, SockAddr, Socket, Type};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::time::{sleep, timeout};
+
+/// The kernel lowers it to `somaxconn`. A pool that starts up connects all at once.
+const BACKLOG: i32 = 65_535;
+/// Room for as many sockets as Linux passes in one message.
+const MESSAGE_SPACE: usize = rustix::cmsg_space!(ScmRights(253));
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_INTERVAL: Duration = Duration::from_millis(200);
+const READY: u8 = b'!';
+
+#[derive(Default)]
+pub struct Ports {
+    /// Handed to this process, and not yet claimed.
+    inherited: Vec<Socket>,
+    /// A second handle on each socket in use, for a successor.
+    claimed: Vec<Socket>,
+    predecessor: Option<UnixStream>,
+}
+
+impl Ports {
+    /// Starts with the sockets that systemd passed, if any. Call it before any thread starts.
+    pub fn from_systemd() -> anyhow::Result<Self> {
+        let mut passed = ListenFd::from_env();
+        let mut inherited = Vec::new();
+        for index in 0..passed.len() {
+            let socket = match passed.take_tcp_listener(index) {
+                Ok(listener) => listener.map(Socket::from),
+                Err(_) => passed.take_unix_listener(index)?.map(Socket::from),
+            };
+            inherited.extend(socket);
+        }
+        Ok(Self { inherited, ..Self::default() })
+    }
+
+    /// Gets the sockets of the proxy whose admin port is `admin`, and says whether there is one.
+    pub async fn take_over(&mut self, admin: &str) -> anyhow::Result<bool> {
+        let Ok(stream) = UnixStream::connect(meeting_point(resolve(admin)?)).await else {
+            return Ok(false);
+        };
+        check_user(&stream)?;
+        let sockets = stream.async_io(Interest::READABLE, || receive(&stream));
+        let sockets = timeout(PATIENCE, sockets).await.context("it does not answer")??;
+        ensure!(!sockets.is_empty(), "it is about to exit");
+        self.inherited.extend(sockets);
+        self.predecessor = Some(stream);
+        Ok(true)
+    }
+
+    pub fn tcp(&mut self, address: &str) -> anyhow::Result<TcpListener> {
+        let address = SockAddr::from(resolve(address)?);
+        let bind = || {
+            let socket = Socket::new(address.domain(), Type::STREAM, None)?;
+            socket.set_reuse_address(true)?;
+            socket.bind(&address)?;
+            socket.listen(BACKLOG)?;
+            Ok(socket)
+        };
+        match self.claim(&address, bind) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse => anyhow::bail!(
+                "{error}. To replace a running redfence, give its admin address and --takeover"
+            ),
+            socket => Ok(socket?.into()),
+        }
+    }
+
+    /// The inherited socket that has this address, or else a new one.
+    fn claim(
+        &mut self,
+        address: &SockAddr,
+        bind: impl FnOnce() -> io::Result<Socket>,
+    ) -> io::Result<Socket> {
+        let is_it = |socket: &mut Socket| socket.local_addr().is_ok_and(|it| it == *address);
+        let socket = self.inherited.extract_if(.., is_it).next().map_or_else(bind, Ok)?;
+        socket.set_nonblocking(true)?;
+        self.claimed.push(socket.try_clone()?);
+        Ok(socket)
+    }
+
+    /// A socket that systemd holds and nobody serves would leave its clients waiting for ever.
+    pub fn check_all_claimed(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.inherited.is_empty() || self.predecessor.is_some(),
+            "systemd passed a socket that neither `listen` nor `admin` names: \
+             give them the addresses of the socket unit"
+        );
+        Ok(())
+    }
+
+    /// Relieves the predecessor. The future ends once a successor has relieved this process in turn.
+    pub fn offer(mut self, admin: SocketAddr) -> impl Future<Output = ()> {
+        let meeting_point = self.open_meeting_point(admin).inspect_err(
+            |error| tracing::warn!(%error, "no other process will be able to take over the ports"),
+        );
+        self.inherited.clear();
+        async move {
+            if let Some(mut predecessor) = self.predecessor.take() {
+                // It may have exited already.
+                let _ = predecessor.write_u8(READY).await;
+            }
+            let Ok(listener) = meeting_point else { return std::future::pending().await };
+            while let Err(error) = self.hand_over(&listener).await {
+                tracing::warn!(%error, "a takeover failed, and this process goes on serving");
+                sleep(RETRY_INTERVAL).await;
+            }
+        }
+    }
+
+    fn open_meeting_point(&mut self, admin: SocketAddr) -> io::Result<UnixListener> {
+        let address = SockAddr::unix(meeting_point(admin))?;
+        let socket = self.claim(&address, || {
+            let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+            socket.bind(&address)?;
+            socket.listen(1)?;
+            Ok(socket)
+        })?;
+        UnixListener::from_std(socket.into())
+    }
+
+    async fn hand_over(&self, listener: &UnixListener) -> anyhow::Result<()> {
+        let (mut stream, _) = listener.accept().await?;
+        check_user(&stream)?;
+        stream.async_io(Interest::WRITABLE, || send(&stream, &self.claimed)).await?;
+        ensure!(stream.read_u8().await.ok() == Some(READY), "the new process did not start");
+        Ok(())
+    }
+}
+
+fn resolve(address: &str) -> anyhow::Result<SocketAddr> {
+    // `localhost` means 127.0.0.1 to most clients.
+    let resolved = address.to_socket_addrs().context("expected HOST:PORT")?;
+    resolved.min_by_key(SocketAddr::is_ipv6).context("the name has no address")
+}
+
+/// An abstract socket needs no writable folder, leaves nothing behind, and has the scope of a port.
+fn meeting_point(admin: SocketAddr) -> String {
+    format!("\0redfence/{admin}")
+}
+
+/// An abstract socket has no permissions, and whoever holds the ports reads the clients' passwords.
+fn check_user(stream: &UnixStream) -> anyhow::Result<()> {
+    let user = stream.peer_cred()?.uid();
+    ensure!(
+        user == rustix::process::geteuid().as_raw(),
+        "the other process runs as user {user}, and both must run as the same"
+    );
+    Ok(())
+}
+
+fn send(stream: &UnixStream, sockets: &[Socket]) -> io::Result<()> {
+    let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
+    let mut space = [MaybeUninit::uninit(); MESSAGE_SPACE];
+    let mut message = SendAncillaryBuffer::new(&mut space);
+    if !message.push(SendAncillaryMessage::ScmRights(&descriptors)) {
+        return Err(io::Error::other("there are too many sockets"));
+    }
+    sendmsg(stream, &[IoSlice::new(&[0])], &mut message, SendFlags::empty())?;
+    Ok(())
+}
+
+fn receive(stream: &UnixStream) -> io::Result<Vec<Socket>> {
+    let mut space = [MaybeUninit::uninit(); MESSAGE_SPACE];
+    let mut message = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut message, RecvFlags::empty())?;
+    Ok(match message.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(sockets)) => sockets.map(Socket::from).collect(),
+        _ => Vec::new(),
+    })
+}
