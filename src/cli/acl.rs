@@ -40,7 +40,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let table = reply.as_ref().map_or_else(Table::builtin, Table::learn);
     let on_server = reply.as_ref().map(Table::reported);
     let rules = Rules::compile(&sources, Arc::new(table), false)?;
-    let now = Now { wall: jiff::Timestamp::now(), monotonic: Instant::now() };
+    let now = Now {
+        wall: jiff::Timestamp::now(),
+        monotonic: Instant::now(),
+        memory_used: Default::default(),
+    };
 
     let mut users: BTreeSet<_> = args.users.iter().map(String::as_str).collect();
     if users.is_empty() {

@@ -39,7 +39,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn check(path: &Path, table: &Arc<Table>, deny_warnings: bool) -> anyhow::Result<String> {
     let mut rules = Rules::compile(&rule_files::read(path)?, Arc::clone(table), false)?;
-    let now = Now { wall: jiff::Timestamp::now(), monotonic: Instant::now() };
+    let now = Now {
+        wall: jiff::Timestamp::now(),
+        monotonic: Instant::now(),
+        memory_used: Default::default(),
+    };
 
     let mut warnings = 0;
     for found in [rules.warnings(), &rules.ended(now)].into_iter().filter(|it| !it.is_empty()) {

@@ -13,7 +13,8 @@ use anyhow::Context;
 use crate::command::{Kind, Table};
 use crate::config::rule_files;
 use crate::resp::{OwnedRequest, Request};
-use crate::rules::{Caller, Hit, Mode, Now, Rules, Verdict};
+use crate::rules::units::Percent;
+use crate::rules::{Caller, Hit, Mode, Need, Now, Rules, Verdict};
 
 /// Of each argument, as much as helps to recognise it.
 const SHOWN_BYTES: usize = 100;
@@ -52,6 +53,14 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     at: Option<jiff::Timestamp>,
 
+    /// How much of its maxmemory Redis uses
+    #[arg(long, default_value = "0%", value_name = "PERCENT")]
+    memory_used: Percent,
+
+    /// How much of each memory quota is used
+    #[arg(long, default_value = "0%", value_name = "PERCENT")]
+    quota_used: Percent,
+
     /// The command and its arguments, or all of it as one line. Put `--` before it
     #[arg(required = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -70,7 +79,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         name: args.client_name.as_deref().unwrap_or_default().as_bytes(),
         in_transaction: args.in_transaction,
     };
-    let now = Now { wall: args.at.unwrap_or_else(jiff::Timestamp::now), monotonic: Instant::now() };
+    let now = Now {
+        wall: args.at.unwrap_or_else(jiff::Timestamp::now),
+        monotonic: Instant::now(),
+        memory_used: args.memory_used,
+    };
+    rules.suppose_quotas_used(args.quota_used);
     let explanation = rules.explain(request, &caller, now);
 
     let mut lines = vec![("verdict", explanation.outcome().as_str().into())];
@@ -130,7 +144,25 @@ fn consequences(
             (scan(scope) + ", and UNLINK for the keys found", None)
         }
         Verdict::Script(handling) => (handling.to_string(), None),
-        Verdict::Pass => match command.kind(request) {
+        Verdict::Expire(expiring) => {
+            let mut sent =
+                line(expiring.replacement.as_ref().map_or(request, |it| it.as_request()));
+            let mut note = None;
+            for duty in &expiring.duties {
+                let key = quoted(request.arg(duty.key).unwrap_or_default());
+                match duty.need {
+                    Need::Default(millis) => sent += &format!(", and PEXPIRE {key} {millis} NX"),
+                    Need::Required(_) => {
+                        note =
+                            Some("refused unless the key has a TTL, or gets one in the same MULTI")
+                    }
+                    Need::Met(_) => {}
+                }
+                sent.extend(duty.cap.map(|cap| format!(", and PEXPIRE {key} {cap} LT")));
+            }
+            (sent, note)
+        }
+        Verdict::Pass | Verdict::Postpone(_) => match command.kind(request) {
             Kind::Garbled | Kind::Http => {
                 ("nothing".into(), Some("the proxy never passes this name on"))
             }

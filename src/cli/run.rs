@@ -14,7 +14,7 @@ use crate::config::{Config, Settings, rule_files};
 use crate::net::Ports;
 use crate::proxy::{self, Reloader, Services, Shutdown};
 use crate::telemetry::{self, Audit, Metrics};
-use crate::upstream::{ClusterWatch, KeysQueue, Monitor, Upstream};
+use crate::upstream::{ClusterWatch, KeysQueue, MemoryWatch, Monitor, Upstream};
 
 /// How long the start waits for the first word from Redis, so that the first client finds its address known.
 const FIRST_CONTACT: Duration = Duration::from_secs(1);
@@ -84,9 +84,10 @@ async fn serve(config: Config, mut ports: Ports, takeover: bool) -> anyhow::Resu
     let services = Arc::new(Services {
         keys: KeysQueue::start(upstream.clone(), config.keys_budget),
         audit: Audit::new(config.audit_log.as_deref(), &metrics)?,
-        metrics,
         loaded: reloader.subscribe(),
         stopping: false.into(),
+        memory: MemoryWatch::start(upstream.clone(), metrics.memory.clone()),
+        metrics,
         control: tokio::runtime::Handle::current(),
         config,
         upstream,

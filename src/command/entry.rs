@@ -35,6 +35,7 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(super) struct Traits: u8 {
         const SESSION = 1;
+        const NEEDS_MEMORY = 1 << 7;
         const SCRIPT = 1 << 1;
         const EFFECTS = 1 << 2;
         const HAS_SUBCOMMANDS = 1 << 3;

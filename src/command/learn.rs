@@ -59,6 +59,7 @@ fn command(entry: &[OwnedFrame]) -> Option<Command> {
     if flags.contains(&"readonly") && !flags.contains(&"may_replicate") {
         command.traits -= Traits::EFFECTS;
     }
+    command.traits.set(Traits::NEEDS_MEMORY, flags.contains(&"denyoom"));
     if command.container() == Some("client") {
         command.kind = Kind::Sticky;
     } else if command.groups.contains(Groups::BLOCKING) {

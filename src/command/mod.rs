@@ -12,9 +12,11 @@ mod options;
 mod table;
 #[cfg(test)]
 mod tests;
+mod write;
 
 pub use entry::{Command, CommandId};
 pub use groups::Groups;
 pub use keys::KeyRun;
 pub use kind::{Channels, Kind};
 pub use table::Table;
+pub use write::{Lifetime, TimeUnit, Write};

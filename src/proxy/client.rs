@@ -10,6 +10,7 @@ use super::hub::Hub;
 use super::input::Input;
 use super::leaving::Leaving;
 use super::rewrites::Scanning;
+use super::upkeep::Upkeep;
 use crate::command::CommandId;
 use crate::config::{Config, Pooling};
 use crate::net::Socket;
@@ -70,6 +71,7 @@ pub(super) struct Client {
     pub(super) failing: Option<Box<Failing>>,
     pub(super) scanning: Option<Box<Scanning>>,
     pub(super) leaving: Option<Box<Leaving>>,
+    pub(super) upkeep: Option<Box<Upkeep>>,
     pub(super) last_command: Option<CommandId>,
     pub(super) heard_at: Instant,
     /// Writing to it failed. What it sent still runs, and the replies are dropped.
@@ -100,6 +102,7 @@ impl Client {
             failing: None,
             scanning: None,
             leaving: None,
+            upkeep: None,
             last_command: None,
             heard_at: session.connected_at,
             deaf: false,
@@ -125,6 +128,7 @@ impl Client {
         }
         if self.owed.is_empty() {
             self.release_link_if_unneeded(hub);
+            self.close_upkeep();
         }
         if self.socket.has_hung_up() {
             self.pass_on_hang_up(hub);

@@ -103,7 +103,8 @@ impl Client {
         } else {
             self.carry_out(hub, policy, &verdict, call, following)
         };
-        if step == Step::Waits && self.failing.is_none() {
+        if step == Step::Waits && self.failing.is_none() && !matches!(verdict, Verdict::Postpone(_))
+        {
             self.verdict = Some(Box::new(verdict));
         } else {
             self.reads_from_replica = false;
@@ -125,6 +126,7 @@ impl Client {
         self.record_hits(hub, rules, call);
         self.reads_from_replica = judgement.from_replica;
         self.delayed_until = self.delayed_until.max(judgement.delay.map(|delay| hub.now() + delay));
+        self.keep_receipts(judgement.receipts);
         judgement.verdict
     }
 
@@ -178,6 +180,8 @@ impl Client {
                 self.execute(hub, policy, Call { request: request.as_request(), ..call }, following)
             }
             Verdict::Refuse(refusal) => self.refuse(hub, call.kind, &refusal.reply()),
+            Verdict::Expire(expiring) => self.expire(hub, policy, expiring, call, following),
+            Verdict::Postpone(rule) => self.postpone(hub, &policy.rules, *rule, call),
             Verdict::Script(handling) => self.handle_script(hub, policy, handling, call),
             Verdict::Unlink(rule) => self.unlink(hub, &policy.rules, *rule, call),
             Verdict::ScanKeys(rule) => self.scan_keys(hub, policy, *rule, call),

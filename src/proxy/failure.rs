@@ -107,7 +107,9 @@ impl Client {
         while let Some(entry) = self.owed.pop() {
             match entry {
                 Entry::Forward(replies) => (0..replies).for_each(|_| self.put_failure(hub, answer)),
-                Entry::Confirm(_) | Entry::Watch(_) => self.put_failure(hub, answer),
+                Entry::Confirm(_) | Entry::Watch(_) | Entry::Amend(_) => {
+                    self.put_failure(hub, answer)
+                }
                 Entry::Local(_) => self.put_failure(hub, answer),
                 // With replies off, only a closed connection can tell it that something was lost.
                 Entry::Muted(_) => return self.cut_off(hub),

@@ -13,6 +13,7 @@ use super::client::Client;
 use super::mailbox::{Ticket, Workers};
 use super::rewrites::UnlinkRight;
 use super::worker::link_token;
+use crate::rewrite::Dialect;
 use crate::rules::{Hit, Now, Rules};
 use crate::session::{ClientKey, Login};
 use crate::telemetry::{AuditBatch, Counts};
@@ -38,6 +39,8 @@ pub(super) struct Hub {
     /// Scratch space for judging.
     pub(super) hits: Vec<Hit>,
     pub(super) unlink_rights: HashMap<Option<Login>, UnlinkRight>,
+    /// How Redis takes a conditional TTL, and when it was asked.
+    pub(super) dialect: Option<(Dialect, Instant)>,
     /// Clients with something to read, handle or write.
     pub(super) ready_clients: Vec<ClientKey>,
     /// Links with something to read.
@@ -55,17 +58,19 @@ impl Hub {
         index: usize,
         registry: Registry,
     ) -> Self {
+        services.memory.follow(&rules);
         Self {
+            clock: read_clock(&services),
             pool: Pool::new(&services.upstream, registry, link_token),
             counts: Counts::new(&rules),
             policy: Rc::new(Policy { rules }),
             services,
             workers,
             index,
-            clock: read_clock(),
             audit: AuditBatch::default(),
             hits: Vec::new(),
             unlink_rights: HashMap::default(),
+            dialect: None,
             ready_clients: Vec::new(),
             ready_links: Vec::new(),
             outage_logged: false,
@@ -79,7 +84,7 @@ impl Hub {
     }
 
     pub(super) fn start_turn(&mut self) {
-        self.clock = read_clock();
+        self.clock = read_clock(&self.services);
     }
 
     pub(super) fn ticket(&self, client: ClientKey) -> Ticket {
@@ -111,6 +116,10 @@ impl Hub {
     }
 }
 
-fn read_clock() -> Now {
-    Now { wall: jiff::Timestamp::now(), monotonic: Instant::now() }
+fn read_clock(services: &Services) -> Now {
+    Now {
+        wall: jiff::Timestamp::now(),
+        monotonic: Instant::now(),
+        memory_used: services.memory.fullest(),
+    }
 }

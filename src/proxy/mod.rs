@@ -31,6 +31,7 @@ mod route;
 mod scripts;
 mod shutdown;
 mod transaction;
+mod upkeep;
 mod wait;
 mod worker;
 
@@ -46,7 +47,7 @@ pub use worker::Census;
 use crate::config::Config;
 use crate::rules::Rules;
 use crate::telemetry::{Audit, Metrics};
-use crate::upstream::{ClusterWatch, KeysQueue, Monitor, Upstream};
+use crate::upstream::{ClusterWatch, KeysQueue, MemoryWatch, Monitor, Upstream};
 
 /// What all workers have in common.
 pub struct Services {
@@ -55,6 +56,7 @@ pub struct Services {
     pub monitor: Monitor,
     pub cluster: ClusterWatch,
     pub keys: KeysQueue,
+    pub memory: Arc<MemoryWatch>,
     pub metrics: Metrics,
     pub audit: Audit,
     pub loaded: tokio::sync::watch::Receiver<Loaded>,

@@ -228,8 +228,10 @@ impl Client {
     #[inline]
     pub(super) fn take_reply(&mut self, hub: &mut Hub, frame: &[u8]) {
         match self.owed.front() {
-            Some(Entry::Capture(_) | Entry::Watch(_)) => {
-                if let Some(Entry::Capture(then) | Entry::Watch(then)) = self.owed.pop() {
+            Some(Entry::Capture(_) | Entry::Watch(_) | Entry::Amend(_)) => {
+                if let Some(Entry::Capture(then) | Entry::Watch(then) | Entry::Amend(then)) =
+                    self.owed.pop()
+                {
                     then(self, hub, frame);
                 }
                 return;
@@ -259,6 +261,7 @@ impl Client {
     pub(super) fn note_drained(&mut self) {
         (self.burst_bytes, self.blocking) = (0, false);
         self.owed.shrink();
+        self.close_upkeep();
     }
 }
 

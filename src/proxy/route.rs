@@ -13,7 +13,7 @@ use crate::upstream::{AfterLogin, LinkKey, Node, Role};
 
 /// The smallest request size limit that a Redis can have. A larger request could make it close
 /// the link, so it takes a link of its own, where it also holds up nobody.
-const SAFE_TO_SHARE: usize = 1024 * 1024;
+pub(super) const SAFE_TO_SHARE: usize = 1024 * 1024;
 const RESET: &[u8] = b"*1\r\n$5\r\nRESET\r\n";
 
 impl Client {
@@ -240,7 +240,7 @@ impl Client {
         Ok(*self.own_link.insert(link))
     }
 
-    fn opened(&mut self, hub: &mut Hub, link: io::Result<LinkKey>) -> Option<LinkKey> {
+    pub(super) fn opened(&mut self, hub: &mut Hub, link: io::Result<LinkKey>) -> Option<LinkKey> {
         link.map_err(|error| self.fail_for_outage(hub, &error)).ok()
     }
 

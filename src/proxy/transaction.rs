@@ -58,6 +58,9 @@ impl Client {
     }
 
     pub(super) fn queue_in_transaction(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        if let Some(step) = self.queue_ttls(hub, call) {
+            return step;
+        }
         match call.kind {
             Kind::Exec => self.exec(hub, call),
             Kind::Discard => self.follow_alone(hub, call),
@@ -91,15 +94,13 @@ impl Client {
     }
 
     fn exec(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
-        if self
-            .session
-            .transaction
-            .as_ref()
-            .is_some_and(|transaction| !transaction.effects.is_empty())
+        if self.session.transaction.as_ref().is_some_and(|transaction| transaction.needs_reading())
         {
             let step = self.ask_alone(hub, call.request, |client, hub, reply| {
+                let sequels = client.earned_sequels(reply);
                 let answer = client.session.apply_exec(reply, hub.now());
                 client.answer(&answer);
+                client.send_sequels(hub, &sequels);
             });
             if step == Step::Taken {
                 self.note_sent(hub, call);

@@ -190,6 +190,7 @@ impl Worker {
         // Counts and verdicts refer to commands and rules by numbers that are about to change.
         self.publish();
         self.clients.values_mut().for_each(|client| client.verdict = None);
+        self.hub.services.memory.follow(&rules);
         self.hub.counts = Counts::new(&rules);
         self.hub.policy = Rc::new(Policy { rules });
     }

@@ -65,8 +65,20 @@ impl Rules {
         }
         let plans: Vec<_> = table.commands().iter().map(|it| Plan::new(it, &rules)).collect();
         let gates = plans.iter().map(|plan| plan.gate).collect();
+        let with_memory = rules.iter().filter(|it| it.quota.is_some()).map(|it| it.id).collect();
         let scripts = super::scripts::Memory::new(&rules);
-        Ok(Self { gates, plans, rules, index, table, scripts, sources, expectations, warnings })
+        Ok(Self {
+            gates,
+            plans,
+            rules,
+            index,
+            with_memory,
+            table,
+            scripts,
+            sources,
+            expectations,
+            warnings,
+        })
     }
 }
 
@@ -119,8 +131,10 @@ impl Compiler<'_> {
                 self.table,
             );
             if is_well_formed && reader.problems.len() == problems_before && rule.sets_nothing() {
-                reader
-                    .error(rule.at, "this rule needs an `action`, `limits`, `rate` or `lazy_free`");
+                reader.error(
+                    rule.at,
+                    "this rule needs an `action`, `limits`, `rate`, `ttl`, `memory` or `lazy_free`",
+                );
             }
             self.rules.push(rule);
         }

@@ -7,7 +7,7 @@ use serde_saphyr::Location;
 
 use super::matcher::{database, timestamp};
 use super::problems::unknown;
-use super::units::Size;
+use super::units::{Percent, Size};
 use super::words::{Reader, Word, Words, boolean};
 use super::{Action, Caller, Concern, Hit, Now, Problems, Rules, rule, syntax};
 use crate::command::Command;
@@ -27,6 +27,8 @@ pub(super) struct Expectation {
     client_name: String,
     in_transaction: bool,
     time: Option<Timestamp>,
+    memory_used: Percent,
+    quota_used: Percent,
     action: Action,
     rule: Option<String>,
 }
@@ -47,6 +49,8 @@ impl Expectation {
             client_name: text(&test.client_name).unwrap_or_default(),
             in_transaction: reader.one(&test.in_transaction, boolean).unwrap_or(false),
             time: reader.one(&test.at, timestamp),
+            memory_used: reader.one(&test.memory_used, str::parse).unwrap_or_default(),
+            quota_used: reader.one(&test.quota_used, str::parse).unwrap_or_default(),
             rule: text(&test.rule),
             action: reader.one(&test.expect, rule::action)?,
             args: args.ok()?,
@@ -73,7 +77,8 @@ impl Expectation {
             name: self.client_name.as_bytes(),
             in_transaction: self.in_transaction,
         };
-        let now = Now { wall: self.time.unwrap_or(now.wall), ..now };
+        let now = Now { wall: self.time.unwrap_or(now.wall), memory_used: self.memory_used, ..now };
+        rules.suppose_quotas_used(self.quota_used);
         let explanation = rules.explain(request, &caller, now);
         if self.is_met(&explanation.hits, rules) {
             return Ok(());

@@ -19,6 +19,15 @@ pub(super) struct Matched<'a> {
     is_charged: bool,
 }
 
+/// A key for which some rule decides `ttl` or `memory`.
+pub(super) struct Ruled<'a> {
+    /// Its argument index, and its place among the keys.
+    pub key: usize,
+    pub place: usize,
+    pub ttl: Option<&'a Rule>,
+    pub quota: Option<&'a Rule>,
+}
+
 /// What a walk over the request's keys has found.
 #[derive(Default)]
 pub(super) struct Findings<'a> {
@@ -30,6 +39,7 @@ pub(super) struct Findings<'a> {
     /// The first limit that is broken, and by how much.
     pub excess: Option<(Limit, Hit)>,
     pub charges: SmallVec<[(&'a Rule, Option<usize>, Charge); 4]>,
+    pub ruled: Vec<Ruled<'a>>,
 }
 
 impl<'a> Trial<'a> {
@@ -46,13 +56,14 @@ impl<'a> Trial<'a> {
         for &id in &self.plan.general {
             findings.matched.extend(self.try_rule(id, key));
         }
-        if !self.plan.has_keyed && !self.plan.has_rate && amounts.is_none() {
+        let is_ruled = self.plan.has_ttl || self.plan.has_quota;
+        if !self.plan.has_keyed && !self.plan.has_rate && !is_ruled && amounts.is_none() {
             return;
         }
         let general: RuleIds = findings.matched.iter().map(|it| it.rule.id).collect();
 
         // A command without keys makes one round too.
-        loop {
+        for place in 0.. {
             let mut own = RuleIds::from_slice(&general);
             if let Some(name) = key.and_then(|at| request.arg(at)).filter(|_| self.plan.has_keyed) {
                 findings.keys += 1;
@@ -67,6 +78,12 @@ impl<'a> Trial<'a> {
             }
             if self.plan.has_rate {
                 self.note_charge(findings, &own, key);
+            }
+            if let Some(key) = key.filter(|_| is_ruled) {
+                let first =
+                    |sets: fn(&&Rule) -> bool| own.iter().map(|&id| rules.rule(id)).find(sets);
+                let (ttl, quota) = (first(|it| it.ttl.is_some()), first(|it| it.quota.is_some()));
+                findings.ruled.extend(ttl.or(quota).map(|_| Ruled { key, place, ttl, quota }));
             }
             key = keys.next();
             if key.is_none() {

@@ -28,7 +28,8 @@ pub(super) fn warnings(rules: &[Rule], sources: &[Source], table: &Table) -> Pro
 fn unmatchable(rule: &Rule, table: &Table) -> Option<String> {
     if rule.reached(table).next().is_none() {
         let is_module = rule.commands.may_reach(table.unknown());
-        return (!is_module).then(|| "never applies: none of its commands has keys".into());
+        let lack = if rule.matcher.memory_above.is_some() { "adds data" } else { "has keys" };
+        return (!is_module).then(|| format!("never applies: none of its commands {lack}"));
     }
     let count = rule.matcher.arg_count()?;
     let fits = |command: &Command| {
@@ -80,6 +81,8 @@ fn shared_concern(first: &Rule, second: &Rule, table: &Table) -> Option<String> 
     limit
         .or_else(|| both(&|rule| rule.rate.is_some()).then(|| "rate".into()))
         .or_else(|| both(&|rule| rule.reads_from_replica.is_some()).then(|| "read_from".into()))
+        .or_else(|| both(&|rule| rule.ttl.is_some()).then(|| "ttl".into()))
+        .or_else(|| both(&|rule| rule.quota.is_some()).then(|| "memory".into()))
         .or_else(|| both(&|rule| rule.lazy_free.is_some()).then(|| "lazy_free".into()))
 }
 

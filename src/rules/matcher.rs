@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::units::Percent;
 use super::words::{Reader, Word};
 use super::{Caller, Now, glob, syntax};
 use crate::resp::Request;
@@ -20,6 +21,7 @@ pub(super) struct Matcher {
     pub key_globs: Vec<Glob>,
     pub key_regexes: Vec<Regex>,
     pub until: Option<Timestamp>,
+    pub memory_above: Option<Percent>,
     pub args: Option<Vec<Glob>>,
     pub users: Vec<Glob>,
     client_names: Vec<Glob>,
@@ -35,6 +37,7 @@ impl Matcher {
             key_globs: reader.each(&fields.keys, glob),
             key_regexes: reader.each(&fields.key_regex, regex),
             until: reader.one(until, timestamp),
+            memory_above: reader.one(&fields.memory_above, share_of_memory),
             args: fields.args.as_ref().map(|args| args.items.iter().map(lower_case).collect()),
             users: reader.each(&fields.users, glob),
             client_names: reader.each(&fields.client_names, glob),
@@ -58,11 +61,29 @@ impl Matcher {
 
     #[inline]
     pub fn holds_for_caller(&self, caller: &Caller, now: Now) -> bool {
-        any_or_absent(&self.dbs, |&db| db == caller.db)
+        self.holds_for_db(caller.db)
             && self.holds_for_user(caller.user)
             && any_or_absent(&self.client_names, |name| glob::matches(name, caller.name))
             && any_or_absent(&self.addresses, |net| net.contains(&caller.address.to_canonical()))
             && self.until.is_none_or(|until| now.wall < until)
+            && self.memory_above.is_none_or(|share| now.memory_used > share)
+    }
+
+    #[inline]
+    pub fn holds_for_db(&self, db: u32) -> bool {
+        any_or_absent(&self.dbs, |&own| own == db)
+    }
+
+    /// Whether the key and its database are all that it asks about.
+    pub fn is_about_keys_only(&self) -> bool {
+        (self.args.is_none() && self.until.is_none() && self.memory_above.is_none())
+            && (self.users.is_empty() && self.addresses.is_empty() && self.client_names.is_empty())
+    }
+
+    pub fn has_same_keys(&self, other: &Self) -> bool {
+        let texts =
+            [self, other].map(|it| it.key_regexes.iter().map(Regex::as_str).collect::<Vec<_>>());
+        self.key_globs == other.key_globs && texts[0] == texts[1] && self.dbs == other.dbs
     }
 
     #[inline]
@@ -78,6 +99,7 @@ impl Matcher {
     /// Whether it can hold for a user in one place or at one time, and not at another.
     pub fn is_circumstantial(&self) -> bool {
         self.until.is_some()
+            || self.memory_above.is_some()
             || !(self.dbs.is_empty() && self.addresses.is_empty() && self.client_names.is_empty())
     }
 
@@ -123,6 +145,7 @@ impl Matcher {
             && covers(&self.dbs, &other.dbs, PartialEq::eq)
             && (self.args.is_none() || self.args == other.args)
             && self.until.is_none()
+            && self.memory_above <= other.memory_above
     }
 }
 
@@ -148,6 +171,12 @@ fn regex(text: &str) -> Result<Regex, String> {
         let cause = error.rsplit("error: ").next().unwrap_or_default();
         format!("not a regular expression: {cause}")
     })
+}
+
+fn share_of_memory(text: &str) -> Result<Percent, String> {
+    Some(text.parse()?)
+        .filter(|&share| share < Percent(100.0))
+        .ok_or("this must be below 100%".into())
 }
 
 fn network(text: &str) -> Result<IpNet, String> {

@@ -15,9 +15,11 @@ mod index;
 mod limits;
 mod lint;
 mod matcher;
+mod memory;
 mod partial;
 mod plan;
 mod problems;
+mod quota;
 mod rate;
 mod refusal;
 mod remedy;
@@ -29,6 +31,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod trial;
+mod ttl;
 pub mod units;
 mod verdict;
 mod words;
@@ -39,9 +42,11 @@ use std::sync::Arc;
 pub use acl::Acl;
 pub use explanation::Explanation;
 pub use problems::{Problems, Source};
+pub use quota::{Location, Quota, Receipt, SAMPLE_SIZE};
 pub use refusal::Refusal;
 pub use remedy::Remedy;
 pub use scripts::{Form, Handling, SMALL_DATABASE};
+pub use ttl::{Duty, Expiring, Need};
 pub use verdict::{Action, Caller, Concern, Hit, Judgement, Mode, Now, RuleId, Verdict};
 
 use crate::command::{Command, Table};
@@ -57,6 +62,8 @@ pub struct Rules {
     plans: Vec<Plan>,
     rules: Vec<Rule>,
     index: index::KeyIndex,
+    /// In order, the rules that set `memory`.
+    with_memory: Vec<RuleId>,
     table: Arc<Table>,
     scripts: scripts::Memory,
     sources: Vec<Source>,
@@ -93,7 +100,7 @@ impl Rules {
         };
         let mut judgement =
             if plan.has_enforced { run(Mode::Enforce) } else { Verdict::Pass.into() };
-        if plan.has_observed {
+        if plan.has_observed && !matches!(judgement.verdict, Verdict::Postpone(_)) {
             run(Mode::Observe);
         }
         if let (Some(role), Verdict::Pass) = (plan.script_role, &judgement.verdict) {
@@ -109,13 +116,16 @@ impl Rules {
     }
 
     /// Goes on with the scripts that `old` has read, and with what clients owe under it for each
-    /// rate whose name and settings are the same.
+    /// rate and quota whose name and settings are the same.
     pub fn inherit(&mut self, old: &Self) {
         self.scripts.store = old.scripts.store.clone();
         for rule in &mut self.rules {
-            let Some(Some(rate)) = &mut rule.rate else { continue };
-            if let Some(old) = old.rules.iter().find(|it| it.name == rule.name).and_then(Rule::rate)
-            {
+            if rule.rate().is_none() && rule.quota().is_none() {
+                continue;
+            }
+            let Some(old) = old.rules.iter().find(|it| it.name == rule.name) else { continue };
+            rule.inherit_quota(old);
+            if let (Some(Some(rate)), Some(old)) = (&mut rule.rate, old.rate()) {
                 rate.inherit(old);
             }
         }

@@ -5,7 +5,7 @@ use super::rewrite::Rewritable;
 use super::rule::Rule;
 use super::scripts::Role;
 use super::{Action, Mode, RuleId};
-use crate::command::Command;
+use crate::command::{Command, Write};
 use crate::resp::Request;
 
 pub(super) struct Plan {
@@ -16,6 +16,9 @@ pub(super) struct Plan {
     pub has_enforced: bool,
     pub has_observed: bool,
     pub has_rate: bool,
+    pub has_ttl: bool,
+    pub has_quota: bool,
+    pub write: Option<Write>,
     /// Whether a pack denies or rewrites it, which only a rule that names it can lift.
     pub is_protected: bool,
     pub form: Option<Rewritable>,
@@ -45,6 +48,11 @@ impl Gate {
 }
 
 impl Plan {
+    /// Whether a quota is asked about the key that has this place among the command's keys.
+    pub fn grows(&self, place: usize) -> bool {
+        self.has_quota && self.write.is_none_or(|write| write.writes(place))
+    }
+
     pub fn new(command: &Command, rules: &[Rule]) -> Self {
         let rules: Vec<_> = rules.iter().filter(|rule| rule.may_apply_to(command)).collect();
         let any = |holds: &dyn Fn(&Rule) -> bool| rules.iter().any(|rule| holds(rule));
@@ -64,10 +72,16 @@ impl Plan {
             watches_keys: false,
         };
 
+        let write = command.write();
+        let sets_ttl = |rule: &Rule| rule.ttl.is_some() && write.is_some();
+        let sets_quota =
+            |rule: &Rule| rule.quota().is_some() && (command.may_grow() || command.runs_script());
         let acts = |rule: &Rule| {
             rule.action_for(form).is_some()
                 || rule.lazy_free_for(form) == Some(true) && command.name() != "unlink"
                 || rule.rate().is_some()
+                || sets_ttl(rule)
+                || sets_quota(rule)
                 || rule.reads_from_replica == Some(true) && command.only_reads_keys()
         };
         let script_role = Role::of(command);
@@ -82,6 +96,9 @@ impl Plan {
             has_enforced: any(&|rule| rule.mode == Mode::Enforce),
             has_observed: any(&|rule| rule.mode == Mode::Observe),
             has_rate: any(&|rule| rule.rate().is_some()),
+            has_ttl: any(&sets_ttl),
+            has_quota: any(&sets_quota),
+            write,
             is_protected: any(&protects),
             form,
             script_role,

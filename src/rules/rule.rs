@@ -1,14 +1,18 @@
 //! One rule, compiled.
 
+use std::sync::Arc;
+
 use serde_saphyr::Location;
 
 use super::limits::{Bounds, Limit, PerLimit};
 use super::matcher::Matcher;
+use super::quota::Quota;
 use super::rate::Rate;
 use super::rewrite::{DEFAULT_MAX_COUNT, Rewritable};
 use super::selector::Selector;
+use super::ttl::Ttl;
 use super::words::{Reader, boolean, choose, is_none, unpasted};
-use super::{Action, Concern, Hit, Mode, RuleId, Source, syntax, units};
+use super::{Action, Concern, Hit, Mode, RuleId, Source, memory, syntax, units};
 use crate::command::{Command, Table};
 
 const MAX_NAME_LEN: usize = 100;
@@ -20,6 +24,8 @@ pub(super) struct Rule {
     pub at: Location,
     pub mode: Mode,
     pub commands: Selector,
+    /// `match.commands` was left out.
+    pub has_any_command: bool,
     pub matcher: Matcher,
     pub message: Option<String>,
     pub action: Option<Action>,
@@ -31,6 +37,9 @@ pub(super) struct Rule {
     pub limits: PerLimit<Bounds>,
     /// `Some(None)` is `limit: none`.
     pub rate: Option<Option<Rate>>,
+    pub ttl: Option<Ttl>,
+    /// `Some(None)` is `quota: none`.
+    pub quota: Option<Option<Arc<Quota>>>,
 }
 
 /// The file that a rule comes from.
@@ -53,13 +62,14 @@ impl Rule {
         let anything = syntax::Match::default();
         let fields = rule.matcher.as_ref().unwrap_or(&anything);
         let problems_before = reader.problems.len();
-        let compiled = Self {
+        let mut compiled = Self {
             id,
             name: reader.one(&rule.name, name).unwrap_or_default(),
             origin,
             at: rule.name.at,
             mode: reader.one(&rule.mode, mode).unwrap_or(origin.mode),
             commands: Selector::read(reader, &fields.commands, table),
+            has_any_command: fields.commands.is_none(),
             matcher: Matcher::read(reader, fields, rule.until.as_ref()),
             message: rule.message.as_ref().map(|message| one_line(&message.text)),
             action: reader.one(&rule.action, action),
@@ -74,7 +84,12 @@ impl Rule {
             rate: rule.rate.as_ref().map(|rate| {
                 if is_none(&rate.limit.text) { None } else { Rate::read(reader, rate) }
             }),
+            ttl: rule.ttl.as_ref().map(|ttl| Ttl::read(reader, ttl, &rule.name)),
+            quota: reader.one(rule.memory.as_ref().map(|it| &it.quota), memory::quota),
         };
+        if compiled.matcher.memory_above.is_some() {
+            compiled.commands.keep_growing(table);
+        }
         // A value that did not parse would only be reported again as missing.
         if reader.problems.len() == problems_before {
             compiled.check_rewrite(reader, rule, table);
@@ -122,6 +137,8 @@ impl Rule {
             && self.reads_from_replica.is_none()
             && self.unchecked_scripts.is_none()
             && self.rate.is_none()
+            && self.ttl.is_none()
+            && self.quota.is_none()
             && !Limit::ALL.iter().any(|&limit| self.limits[limit].is_set())
     }
 

@@ -88,6 +88,14 @@ impl Selector {
         }
     }
 
+    /// Drops the commands that it does not name and that add no data, so that shedding writes
+    /// never stops a clean-up.
+    pub fn keep_growing(&mut self, table: &Table) {
+        for (reach, command) in self.reach.iter_mut().zip(table.commands()) {
+            reach.take_if(|reach| !reach.is_named && !command.may_grow());
+        }
+    }
+
     fn widen(&mut self, command: &Command, reach: Reach) {
         let slot = &mut self.reach[command.id.index()];
         *slot = (*slot).max(Some(reach));

@@ -49,6 +49,10 @@ pub(super) struct Rule {
     pub limits: Option<Limits>,
     /// How fast requests may come.
     pub rate: Option<Rate>,
+    /// How long the keys that are written may live.
+    pub ttl: Option<Ttl>,
+    /// How much memory the matching keys may take together.
+    pub memory: Option<Memory>,
     /// Told to a refused client: why, and what to do instead.
     pub message: Option<Word>,
     /// When the rule ends, such as 2030-03-01T06:00:00Z.
@@ -77,6 +81,8 @@ pub(super) struct Match {
     pub client_names: Option<Words>,
     /// Database numbers.
     pub dbs: Option<Words>,
+    /// A share of Redis's maxmemory, such as 90%. Only commands that add data, or are named, match.
+    pub memory_above: Option<Word>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -115,6 +121,27 @@ pub(super) struct Rate {
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
+pub(super) struct Ttl {
+    /// For a key that a write would leave without a TTL, such as 1h, or none.
+    pub default: Option<Word>,
+    /// A longer TTL is cut to this, and a key without one gets it if there is no default.
+    pub max: Option<Word>,
+    /// How far the TTLs that the proxy gives may vary either way, such as 10%.
+    pub jitter: Option<Word>,
+    /// Whether a write is refused if the client gives the key no TTL.
+    #[schemars(with = "Option<bool>")]
+    pub require: Option<Word>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Memory {
+    /// Once the keys take this much, writes that add to them are refused. A size, or none.
+    pub quota: Word,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub(super) struct Test {
     /// As typed into redis-cli, or a list of arguments.
     pub command: Words,
@@ -133,6 +160,10 @@ pub(super) struct Test {
     pub in_transaction: Option<Word>,
     /// When the command comes. Now if left out.
     pub at: Option<Word>,
+    /// How much of its maxmemory Redis uses. 0% if left out.
+    pub memory_used: Option<Word>,
+    /// How much of each quota is used. 0% if left out.
+    pub quota_used: Option<Word>,
     /// The verdict.
     #[schemars(extend("enum" = ["allow", "warn", "deny", "rewrite"]))]
     pub expect: Word,

@@ -48,11 +48,15 @@ impl<'a> Trial<'a> {
             return Err(limit.refusal(rule, &self.title(rule), amount));
         }
         let (verdict, rewrite) = match decider {
-            _ if !self.command.accepts(self.request.argc()) => None,
-            Some((matched, Action::Rewrite)) => self.rewrite(matched)?,
-            _ => self.free_lazily(findings),
-        }
-        .unzip();
+            _ if !self.command.accepts(self.request.argc()) => (None, None),
+            Some((matched, Action::Rewrite)) => self.rewrite(matched)?.unzip(),
+            _ if self.plan.has_ttl => self.rule_on_ttls(findings)?,
+            _ => self.free_lazily(findings).unzip(),
+        };
+        let receipts = match self.charge_quotas(findings) {
+            Ok(receipts) => receipts,
+            Err(verdict) => return Ok(verdict.into()),
+        };
         let delay = self.debit(&findings.charges)?;
 
         if let Some((matched, Action::Allow)) = decider {
@@ -66,6 +70,7 @@ impl<'a> Trial<'a> {
         Ok(Judgement {
             verdict: verdict.unwrap_or(Verdict::Pass),
             delay,
+            receipts,
             from_replica: self.is_for_replica(findings),
         })
     }

@@ -19,6 +19,20 @@ pub struct Size(pub u64);
 #[serde(try_from = "String")]
 pub struct Period(pub Duration);
 
+/// A share, such as `90%`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Percent(pub f64);
+
+impl FromStr for Percent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse().ok());
+        let number = number.filter(|number: &f64| number.is_finite() && *number >= 0.0);
+        number.map(Self).ok_or_else(|| format!("`{text}` is not a percentage; write it like 90%"))
+    }
+}
+
 impl FromStr for Size {
     type Err = String;
 

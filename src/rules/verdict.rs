@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use super::{Handling, Refusal};
+use super::units::Percent;
+use super::{Expiring, Handling, Receipt, Refusal};
 use crate::resp::OwnedRequest;
 
 /// Who sent a request.
@@ -23,12 +24,16 @@ pub struct Now {
     pub wall: jiff::Timestamp,
     /// For rates.
     pub monotonic: Instant,
+    /// For `memory_above`.
+    pub memory_used: Percent,
 }
 
 pub struct Judgement {
     pub verdict: Verdict,
     /// How long the request must wait to keep within a rate. It is already paid for.
     pub delay: Option<Duration>,
+    /// What it has been charged against quotas.
+    pub receipts: Vec<Receipt>,
     /// A replica may answer it.
     pub from_replica: bool,
 }
@@ -48,6 +53,10 @@ pub enum Verdict {
         scope: Vec<u8>,
     },
     Script(Handling),
+    /// Send a write so that its keys get their TTLs.
+    Expire(Box<Expiring>),
+    /// Judge it again once this rule's quota has been measured. Nothing is recorded or charged.
+    Postpone(RuleId),
 }
 
 /// A rule's place in the [`Rules`](super::Rules) that it came from. Earlier rules are less.
@@ -99,6 +108,8 @@ pub enum Concern {
     TouchedElements,
     PatternSize,
     Rate,
+    Ttl,
+    Memory,
     /// A call inside a script, and not the command that carries it.
     Script,
     UncheckedScripts,
@@ -138,6 +149,8 @@ impl Concern {
             Self::TouchedElements => "touched_elements",
             Self::PatternSize => "pattern_size",
             Self::Rate => "rate",
+            Self::Ttl => "ttl",
+            Self::Memory => "memory",
             Self::Script => "script",
             Self::UncheckedScripts => "unchecked_scripts",
         }
@@ -146,6 +159,6 @@ impl Concern {
 
 impl From<Verdict> for Judgement {
     fn from(verdict: Verdict) -> Self {
-        Self { verdict, delay: None, from_replica: false }
+        Self { verdict, receipts: Vec::new(), delay: None, from_replica: false }
     }
 }

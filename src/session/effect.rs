@@ -6,9 +6,12 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::{Admission, Login, Profile, Protocol, ReplyMode, Session, Subscriptions, listing};
+use super::{
+    Admission, Login, Profile, Protocol, ReplyMode, Session, Subscriptions, Transaction, listing,
+};
 use crate::command::Kind;
 use crate::resp::{Request, encode, frame, is_keyword, parse_integer};
+use crate::rewrite::hide_elements;
 
 impl Session {
     /// Follows `request`, which got `reply`, and returns the reply for the client.
@@ -49,13 +52,14 @@ impl Session {
 
     /// Follows the commands that ran in a transaction, and returns EXEC's reply for the client.
     pub fn apply_exec(&mut self, reply: &[u8], now: Instant) -> Vec<u8> {
-        let effects = self.transaction.take().unwrap_or_default().effects;
+        let Transaction { effects, hidden, .. } = *self.transaction.take().unwrap_or_default();
         self.end_transaction();
         let mut effects = effects.iter().peekable();
-        map_elements(reply, |index, element| {
+        let answer = map_elements(reply, |index, element| {
             let (_, kind, request) = effects.next_if(|(place, ..)| *place == index)?;
             Some(self.apply(*kind, request.as_request(), element, now))
-        })
+        });
+        hide_elements(answer, &hidden)
     }
 
     pub fn end_transaction(&mut self) {

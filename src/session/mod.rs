@@ -17,7 +17,8 @@ pub use subscriptions::{Confirmations, Sense, Subscriptions};
 
 use crate::command::Kind;
 use crate::resp::OwnedRequest;
-use crate::rules::Caller;
+use crate::rewrite::Dialect;
+use crate::rules::{Caller, Location};
 
 slotmap::new_key_type! {
     /// A client's place in its worker. A key outlives its client without ever naming another.
@@ -41,6 +42,25 @@ pub enum ReplyMode {
     SkipNext,
 }
 
+/// The TTL that a key written in a transaction is to get before it ends.
+#[derive(Clone)]
+pub struct OwedTtl {
+    /// By name, which outlasts a reload.
+    pub rule: String,
+    /// `None` while the client has yet to give it.
+    pub millis: Option<i64>,
+    pub cap: Option<i64>,
+    pub dialect: Dialect,
+}
+
+/// What to send after a transaction, if the reply at `place` in it shows success.
+#[derive(Clone)]
+pub struct Sequel {
+    pub place: usize,
+    pub success: fn(&[u8]) -> bool,
+    pub requests: Vec<OwnedRequest>,
+}
+
 /// An open MULTI.
 #[derive(Clone, Default)]
 pub struct Transaction {
@@ -52,9 +72,23 @@ pub struct Transaction {
     pub effects: Vec<(usize, Kind, OwnedRequest)>,
     /// The user and database that the next queued command will run as, if a queued one changes them.
     pub profile: Option<Rc<Profile>>,
+    pub ttls: foldhash::HashMap<Location, OwedTtl>,
+    /// The places of the proxy's own commands in EXEC's reply.
+    pub hidden: Vec<usize>,
+    pub sequels: Vec<Sequel>,
 }
 
 impl Transaction {
+    /// Whether the proxy must read EXEC's reply.
+    pub fn needs_reading(&self) -> bool {
+        !(self.effects.is_empty() && self.hidden.is_empty() && self.sequels.is_empty())
+    }
+
+    pub fn count_hidden(&mut self) {
+        self.hidden.push(self.queued);
+        self.queued += 1;
+    }
+
     /// Notes a command that was sent inside it. A nested MULTI or a WATCH gets an error, and is not queued.
     pub fn count(&mut self, kind: Kind) {
         self.queued += usize::from(!matches!(kind, Kind::Multi | Kind::Watch));

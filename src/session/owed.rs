@@ -19,6 +19,8 @@ pub enum Entry<T> {
     Capture(T),
     /// Pass the next one on. If it may be an error, leave that to `T`.
     Watch(T),
+    /// Hand the next one, whole, to `T`, which gives the client a reply in its place.
+    Amend(T),
     /// Pass on the frames that answer one subscribe or unsubscribe command.
     Confirm(Confirmations),
     /// The proxy's own answer, waiting for its turn. Nothing comes from the link for it.
@@ -29,7 +31,11 @@ impl<T> Entry<T> {
     fn replies(&self) -> usize {
         match self {
             Self::Forward(count) | Self::Muted(count) | Self::Ignore(count) => *count,
-            Self::Capture(_) | Self::Watch(_) | Self::Confirm(_) | Self::Local(_) => 1,
+            Self::Capture(_)
+            | Self::Watch(_)
+            | Self::Amend(_)
+            | Self::Confirm(_)
+            | Self::Local(_) => 1,
         }
     }
 }

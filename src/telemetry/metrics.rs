@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 
-use super::Counts;
 use super::latency::LatencyHistogram;
+use super::{Counts, MemoryMetrics};
 use crate::rewrite::cluster::Redirect;
 use crate::rules::Rules;
 
@@ -30,12 +30,13 @@ pub struct Metrics {
     link_failures: IntCounter,
     unavailable: IntCounter,
     redirects: IntCounterVec,
+    pub memory: MemoryMetrics,
     pub clients: IntGauge,
     pub links: IntGaugeVec,
     pub upstream_up: IntGauge,
 }
 
-fn register<M: Collector + Clone + 'static>(
+pub(super) fn register<M: Collector + Clone + 'static>(
     registry: &Registry,
     metric: prometheus::Result<M>,
 ) -> prometheus::Result<M> {
@@ -105,6 +106,7 @@ impl Metrics {
                 "Commands that failed because no link could carry them.",
             )?,
             redirects: counters("redirects_total", "Cluster redirects followed.", &["kind"])?,
+            memory: MemoryMetrics::new(&registry)?,
             clients: gauge("clients", "Connected clients.")?,
             links: gauges("links", "Links to Redis.", &["role"])?,
             upstream_up: gauge("upstream_up", "1 while Redis answers.")?,

@@ -4,8 +4,10 @@ mod audit;
 mod counts;
 mod latency;
 pub mod log;
+mod memory;
 mod metrics;
 
 pub use audit::{Audit, AuditBatch, Event, Report};
 pub use counts::Counts;
+pub use memory::MemoryMetrics;
 pub use metrics::Metrics;

@@ -22,6 +22,16 @@ pub enum CallError {
     Refused(String),
 }
 
+impl CallError {
+    /// `reply`, unless it is an error.
+    pub fn check(reply: &[u8]) -> Result<&[u8], Self> {
+        match frame::text(reply).filter(|_| frame::is_error(reply)) {
+            Some(text) => Err(Self::Refused(String::from_utf8_lossy(text).into_owned())),
+            None => Ok(reply),
+        }
+    }
+}
+
 /// Always RESP2. After an I/O error, or a call that was dropped half way, it must be dropped too.
 pub struct Connection {
     stream: TcpStream,
@@ -70,27 +80,29 @@ impl Connection {
 
     /// Pipelines requests. Gives their replies, one after the other, or the first error among them.
     pub async fn call_all(&mut self, requests: &[OwnedRequest]) -> Result<&[u8], CallError> {
-        self.stream
-            .write_all(&requests.iter().map(OwnedRequest::bytes).collect::<Vec<_>>().concat())
-            .await?;
+        let bytes = requests.iter().map(OwnedRequest::bytes).collect::<Vec<_>>().concat();
+        let replies = self.exchange(&bytes, requests.len()).await?;
+        if requests.len() > 1 {
+            frame::split(replies).try_for_each(|reply| CallError::check(reply).map(drop))?;
+        }
+        CallError::check(replies)
+    }
+
+    /// Sends encoded requests, and gives their replies one after the other, errors included.
+    pub(super) async fn exchange(&mut self, bytes: &[u8], requests: usize) -> io::Result<&[u8]> {
+        self.stream.write_all(bytes).await?;
         self.reply.clear();
-        let (mut scanner, mut missing) = (Scanner::default(), requests.len());
+        let (mut scanner, mut missing) = (Scanner::default(), requests);
         while missing > 0 {
             let start = self.reply.len();
             self.reply.reserve(READ_SIZE);
             if self.stream.read_buf(&mut self.reply).await? == 0 {
-                return Err(closed().into());
+                return Err(closed());
             }
             missing -=
                 scanner.scan(&self.reply[start..], missing).map_err(io::Error::other)?.replies;
         }
-        let may_fail = requests.len() > 1 || frame::is_error(&self.reply);
-        let error =
-            may_fail.then(|| frame::split(&self.reply).find(|reply| frame::is_error(reply)));
-        match error.flatten().and_then(frame::text) {
-            Some(text) => Err(CallError::Refused(String::from_utf8_lossy(text).into_owned())),
-            None => Ok(&self.reply),
-        }
+        Ok(&self.reply)
     }
 
     /// Waits until the server closes the connection.

@@ -15,6 +15,7 @@ mod identity;
 mod keys;
 mod limits;
 mod matching;
+mod memory;
 mod outage;
 mod protected_mode;
 mod pubsub;
@@ -33,6 +34,7 @@ mod takeover;
 mod telemetry;
 mod tracking;
 mod transactions;
+mod ttl;
 mod wait;
 
 use support::{Proxy, ProxyBuilder, Redis};

@@ -3,10 +3,12 @@
 //! A rewrite must not gain a user what its ACL denies. To find that out without running a command,
 //! the gate queues it in a MULTI that is never executed.
 
+mod expiry;
 mod flush;
 mod keys;
 mod unlink;
 
+pub(super) use expiry::Expiries;
 pub(super) use keys::Scanning;
 pub(super) use unlink::UnlinkRight;
 
@@ -22,7 +24,7 @@ impl Client {
             && match call.command.name() {
                 "keys" => true,
                 "del" => self.may_unlink(hub).is_none(),
-                _ => false,
+                _ => rules.may_expire(call.command),
             }
     }
 

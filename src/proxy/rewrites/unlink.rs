@@ -6,6 +6,7 @@ use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
 use crate::resp::{OwnedRequest, frame};
+use crate::rewrite::absent_key;
 use crate::rewrite::cluster::Redirect;
 use crate::rules::{Action, RuleId, Rules};
 
@@ -13,8 +14,6 @@ use crate::rules::{Action, RuleId, Rules};
 const GRANTED_FOR: Duration = Duration::from_secs(1);
 /// Longer, since each denial is an entry in Redis's ACL log.
 const DENIED_FOR: Duration = Duration::from_secs(60);
-/// The probe's key starts like the client's, to fall under the same key patterns of the ACL.
-const PROBE_PREFIX_LEN: usize = 256;
 
 pub(in crate::proxy) struct UnlinkRight {
     granted: bool,
@@ -53,12 +52,7 @@ impl Client {
             None => {
                 let key = call.request.arg(1).unwrap_or_default();
                 // No such key exists, so the probe is harmless even to a user who is denied MULTI.
-                let suffix = format!(":redfence-probe-{:032x}", fastrand::u128(..));
-                self.probe(
-                    hub,
-                    &["DEL", "UNLINK"],
-                    [&key[..key.len().min(PROBE_PREFIX_LEN)], suffix.as_bytes()].concat(),
-                );
+                self.probe(hub, &["DEL", "UNLINK"], absent_key(key));
                 Step::Waits
             }
         }

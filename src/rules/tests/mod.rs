@@ -1,3 +1,4 @@
+mod memory;
 mod problems;
 mod rates;
 mod requests;
@@ -19,7 +20,11 @@ const CALLER: Caller = Caller {
 };
 
 fn now() -> Now {
-    Now { wall: "2030-01-01T00:00:00Z".parse().unwrap(), monotonic: Instant::now() }
+    Now {
+        wall: "2030-01-01T00:00:00Z".parse().unwrap(),
+        monotonic: Instant::now(),
+        memory_used: Default::default(),
+    }
 }
 
 fn compile(texts: &[&str], observe: bool) -> Result<Rules, Problems> {
@@ -55,6 +60,8 @@ fn outcome(rules: &Rules, line: &str, caller: &Caller) -> String {
         Verdict::Script(Handling::Unread) => "noscript".into(),
         Verdict::Script(Handling::Flush) => "pass".into(),
         Verdict::Script(_) => "guard".into(),
+        Verdict::Expire(_) => "expire".into(),
+        Verdict::Postpone(_) => "postpone".into(),
         Verdict::Unlink(_) => "unlink".into(),
         Verdict::ScanKeys(_) => "scan".into(),
         Verdict::ScopedFlush { scope, .. } => format!("flush({})", scope.escape_ascii()),

@@ -1,0 +1,71 @@
+//! The questions that the proxy and its tools put to a server about its data.
+
+use super::{CallError, Connection};
+use crate::resp::{OwnedRequest, encode, frame};
+
+/// Requests to send in one write.
+#[derive(Default)]
+pub struct Pipeline {
+    bytes: Vec<u8>,
+    requests: usize,
+}
+
+impl Pipeline {
+    pub fn push(&mut self, args: &[&[u8]]) {
+        encode::header(&mut self.bytes, b'*', args.len());
+        args.iter().for_each(|arg| encode::bulk(&mut self.bytes, arg));
+        self.requests += 1;
+    }
+}
+
+/// A section of INFO.
+pub struct Info(String);
+
+impl Info {
+    fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter_map(|line| line.split_once(':'))
+    }
+
+    /// 0 if the server has no such field.
+    pub fn number(&self, name: &str) -> u64 {
+        self.fields()
+            .find(|(field, _)| *field == name)
+            .and_then(|(_, value)| value.parse().ok())
+            .unwrap_or(0)
+    }
+
+    /// Each database that has keys, and how many.
+    pub fn databases(&self) -> Vec<(u32, u64)> {
+        let database = |(name, counts): (&str, &str)| {
+            let keys = counts.strip_prefix("keys=")?.split(',').next()?;
+            Some((name.strip_prefix("db")?.parse().ok()?, keys.parse().ok()?))
+        };
+        self.fields().filter_map(database).collect()
+    }
+}
+
+impl Connection {
+    /// The reply to each request, errors included.
+    pub async fn ask_all(
+        &mut self,
+        pipeline: &Pipeline,
+    ) -> Result<impl Iterator<Item = &[u8]> + use<'_>, CallError> {
+        Ok(frame::split(self.exchange(&pipeline.bytes, pipeline.requests).await?))
+    }
+
+    pub async fn info(&mut self, section: &str) -> Result<Info, CallError> {
+        let reply = self.call_raw(&OwnedRequest::new(["INFO", section])).await?;
+        Ok(Info(String::from_utf8_lossy(frame::text(reply).unwrap_or_default()).into_owned()))
+    }
+
+    pub async fn select(&mut self, db: u32) -> Result<(), CallError> {
+        self.call_raw(&OwnedRequest::new(["SELECT", &db.to_string()])).await.map(drop)
+    }
+}
+
+/// The number in a reply about one key. `None` if the key is gone, is on another node, or has
+/// changed its type.
+pub fn number_or_absent(reply: &[u8]) -> Result<Option<i64>, CallError> {
+    let is_absent = [&b"-MOVED"[..], b"-ASK", b"-WRONGTYPE"].iter().any(|it| reply.starts_with(it));
+    if is_absent { Ok(None) } else { CallError::check(reply).map(frame::integer) }
+}
