@@ -1,5 +1,9 @@
 //! The HTTP port. It only tells: rule files are the one way to change what the proxy does.
 
+mod big_keys;
+mod hot_keys;
+mod patterns;
+mod ranking;
 mod refusals;
 mod report;
 mod rules;
@@ -28,6 +32,9 @@ pub async fn serve(
 ) -> std::io::Result<()> {
     let routes = Router::new()
         .route("/metrics", get(metrics))
+        .route("/api/big-keys", get(big_keys::get))
+        .route("/api/hot-keys", get(hot_keys::get))
+        .route("/api/patterns", get(patterns::get))
         .route("/api/refusals", get(refusals::get))
         .route("/api/report", get(report::get))
         .route("/api/rules", get(rules::get))

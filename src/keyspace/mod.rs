@@ -1,9 +1,16 @@
 //! What is known about keys.
 
+mod countdown;
 mod forecast;
+mod journal;
 mod pattern;
 mod sample;
+mod top;
+mod traffic;
 
 pub use forecast::Forecast;
+pub use journal::Journal;
 pub use pattern::{MAX_PATTERN_LEN, pattern, write_pattern};
 pub use sample::Sample;
+pub use top::{Row, Rows, printable};
+pub use traffic::{CALL_BYTES, Rankings, Traffic};

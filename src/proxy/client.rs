@@ -72,6 +72,8 @@ pub(super) struct Client {
     pub(super) scanning: Option<Box<Scanning>>,
     pub(super) leaving: Option<Box<Leaving>>,
     pub(super) upkeep: Option<Box<Upkeep>>,
+    /// How much of a reply that is still arriving has been passed on.
+    pub(super) reply_so_far: usize,
     pub(super) last_command: Option<CommandId>,
     pub(super) heard_at: Instant,
     /// Writing to it failed. What it sent still runs, and the replies are dropped.
@@ -103,6 +105,7 @@ impl Client {
             scanning: None,
             leaving: None,
             upkeep: None,
+            reply_so_far: 0,
             last_command: None,
             heard_at: session.connected_at,
             deaf: false,

@@ -13,6 +13,7 @@ use super::client::Client;
 use super::mailbox::{Ticket, Workers};
 use super::rewrites::UnlinkRight;
 use super::worker::link_token;
+use crate::keyspace::{Journal, Traffic};
 use crate::rewrite::Dialect;
 use crate::rules::{Hit, Now, Rules};
 use crate::session::{ClientKey, Login};
@@ -36,6 +37,8 @@ pub(super) struct Hub {
     pub(super) clock: Now,
     pub(super) counts: Counts,
     pub(super) audit: AuditBatch,
+    pub(super) traffic: Traffic,
+    pub(super) journal: Journal<ClientKey>,
     /// Scratch space for judging.
     pub(super) hits: Vec<Hit>,
     pub(super) unlink_rights: HashMap<Option<Login>, UnlinkRight>,
@@ -68,6 +71,8 @@ impl Hub {
             workers,
             index,
             audit: AuditBatch::default(),
+            traffic: Traffic::new(Instant::now()),
+            journal: Journal::default(),
             hits: Vec::new(),
             unlink_rights: HashMap::default(),
             dialect: None,

@@ -3,6 +3,7 @@
 use super::client::{Client, Gait};
 use super::dispatch::Step;
 use super::hub::Hub;
+use super::sampling::Unjournaled;
 use crate::net::{Buffer, Received};
 use crate::resp::{Parsed, Parser, ProtocolError};
 use crate::session::Admission;
@@ -140,7 +141,7 @@ impl Client {
         waiting: &mut bool,
     ) -> usize {
         let policy = hub.policy.clone();
-        let mut rest = bytes;
+        let (mut rest, mut unjournaled) = (bytes, Unjournaled::new(bytes));
         *waiting = loop {
             if rest.is_empty() || !self.may_go_on() {
                 break !rest.is_empty();
@@ -148,7 +149,10 @@ impl Client {
             let used = match parser.parse(rest, self.limits()) {
                 Ok(Parsed::Request(request, used)) => {
                     match self.dispatch(hub, &policy, request, &rest[used..]) {
-                        Step::Taken => used,
+                        Step::Taken => {
+                            unjournaled.add(self, hub, rest, used);
+                            used
+                        }
                         Step::Waits => {
                             self.wait_to_retry();
                             break true;
@@ -173,6 +177,7 @@ impl Client {
                 }
                 Ok(Parsed::Discarded(used)) => {
                     self.refuse_discarded(hub, &refusal.take().unwrap_or_default());
+                    unjournaled.skip(self, hub, rest, used);
                     used
                 }
                 Err(error) => {
@@ -183,6 +188,7 @@ impl Client {
             self.session.finish_request();
             rest = &rest[used..];
         };
+        unjournaled.close(self, hub, rest);
         bytes.len() - rest.len()
     }
 

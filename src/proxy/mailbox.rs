@@ -9,6 +9,7 @@ use tokio::sync::{oneshot, watch};
 use super::client::Client;
 use super::hub::Hub;
 use super::worker::{Census, MAILBOX, Worker};
+use crate::keyspace::Rankings;
 use crate::rules::Rules;
 use crate::session::ClientKey;
 use crate::upstream::Topology;
@@ -46,6 +47,12 @@ impl Workers {
     /// Brings the shared metrics and the audit up to date.
     pub async fn publish(&self) -> Vec<Census> {
         self.on_each(Worker::publish).await
+    }
+
+    /// The traffic of all workers together.
+    pub async fn rankings(&self) -> Rankings {
+        let each = self.on_each(|worker| worker.hub.traffic.rankings()).await;
+        each.into_iter().fold(Rankings::default(), Rankings::merge)
     }
 
     pub(super) async fn keep_time(self) {

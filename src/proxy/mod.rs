@@ -28,6 +28,7 @@ mod reload;
 mod replies;
 mod rewrites;
 mod route;
+mod sampling;
 mod scripts;
 mod shutdown;
 mod transaction;

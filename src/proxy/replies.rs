@@ -4,6 +4,7 @@ use super::client::Client;
 use super::hub::Hub;
 use super::worker::Worker;
 use crate::net::Received;
+use crate::resp::Scanner;
 use crate::session::{ClientKey, Entry, Sense, Session, is_cluster_hello};
 use crate::upstream::{Hint, Link, LinkError, LinkKey, Role, WRONG_PASSWORD};
 
@@ -80,6 +81,7 @@ impl Worker {
             Treatment::Forward(replies) | Treatment::Drop(replies) => replies,
             Treatment::Gather => 1,
         };
+        let before = link.scanner.clone();
         let scanned = link.scanner.scan(input, wanted)?;
         let bytes = &input[..scanned.bytes];
         match treatment {
@@ -95,15 +97,17 @@ impl Worker {
             Treatment::Forward(_) | Treatment::Drop(_) => {
                 let queued_at = link.front().map(|batch| batch.queued_at);
                 link.settle(scanned.replies);
+                let are_whole = link.scanner.is_between_replies();
                 if let Some(client) = &mut client {
-                    client.owed.settle(scanned.replies);
                     if let (Treatment::Forward(_), Some(queued_at)) = (treatment, queued_at) {
+                        client.sample_replies(hub, before, bytes, are_whole);
                         client.socket.outbox.push(bytes);
                         if !client.blocking {
                             hub.counts
                                 .observe_latency(hub.clock.monotonic - queued_at, scanned.replies);
                         }
                     }
+                    client.owed.settle(scanned.replies);
                 }
             }
         }
@@ -236,7 +240,10 @@ impl Client {
                 }
                 return;
             }
-            Some(Entry::Forward(_)) => self.socket.outbox.push(frame),
+            Some(Entry::Forward(_)) => {
+                self.sample_replies(hub, Scanner::default(), frame, true);
+                self.socket.outbox.push(frame);
+            }
             Some(Entry::Confirm(expected)) if !expected.muted => self.socket.outbox.push(frame),
             _ => {}
         }

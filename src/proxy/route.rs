@@ -72,9 +72,10 @@ impl Client {
         Step::Taken
     }
 
-    /// Notes what a request that has just been sent means for WAIT, for its link and for EXEC.
+    /// Notes what a request that has just been sent means for the sketches, for WAIT, for its link and for EXEC.
     #[inline]
     pub(super) fn note_sent(&mut self, hub: &mut Hub, call: Call<'_>) {
+        self.sample_request(hub, call);
         if call.command.may_write()
             && let Some(link) = hub.pool.links.get_mut(self.link)
         {

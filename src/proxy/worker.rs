@@ -169,6 +169,7 @@ impl Worker {
         self.hub.pool.reclaim(now, |profile| {
             self.clients.values().any(|client| *client.session.profile == *profile)
         });
+        self.hub.traffic.fade(now);
         self.hub.unlink_rights.retain(|_, right| right.is_current(now));
         if self.acceptor.as_ref().is_some_and(Acceptor::needs_retry) {
             self.accept();

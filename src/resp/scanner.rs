@@ -31,7 +31,7 @@ enum State {
     },
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scanner {
     /// Elements that the current reply still lacks, counting the one being read.
     open: u64,

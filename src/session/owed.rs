@@ -62,6 +62,12 @@ impl<T> Owed<T> {
         self.replies == 0
     }
 
+    /// How many of them answer the client's own requests, apart from one that it is held for.
+    pub fn to_client(&self) -> usize {
+        let is_own = |entry: &&Entry<T>| !matches!(entry, Entry::Ignore(_) | Entry::Capture(_));
+        self.entries.iter().filter(is_own).map(Entry::replies).sum()
+    }
+
     /// A whole pipeline of ordinary requests is one entry.
     #[inline(always)]
     pub fn push(&mut self, entry: Entry<T>) {

@@ -33,6 +33,7 @@ mod shutdown;
 mod takeover;
 mod telemetry;
 mod tracking;
+mod traffic;
 mod transactions;
 mod ttl;
 mod wait;

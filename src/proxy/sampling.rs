@@ -1,0 +1,125 @@
+//! Shows a few of the requests and replies that pass to the traffic sketches.
+
+use super::client::{Client, Gait};
+use super::dispatch::Call;
+use super::hub::Hub;
+use crate::keyspace::CALL_BYTES;
+use crate::resp::{Limits, Parsed, Parser, Scanner};
+use crate::session::ReplyMode;
+
+/// A longer request is a write, whose reply is not worth a copy of it.
+const LONGEST_JOURNALED: usize = 2048;
+
+/// The requests of one turn that are not in the journal yet.
+pub(super) struct Unjournaled<'a> {
+    start: &'a [u8],
+    requests: usize,
+}
+
+impl<'a> Unjournaled<'a> {
+    #[inline(always)]
+    pub(super) fn new(start: &'a [u8]) -> Self {
+        Self { start, requests: 0 }
+    }
+
+    /// Notes that the request at the front of `rest` has been dealt with.
+    #[inline(always)]
+    pub(super) fn add(&mut self, client: &Client, hub: &mut Hub, rest: &'a [u8], len: usize) {
+        if len <= LONGEST_JOURNALED {
+            self.requests += 1
+        } else {
+            self.skip(client, hub, rest, len)
+        }
+    }
+
+    /// The same, for one that is counted but not kept.
+    #[cold]
+    pub(super) fn skip(&mut self, client: &Client, hub: &mut Hub, rest: &'a [u8], len: usize) {
+        std::mem::replace(self, Self::new(&rest[len..])).close(client, hub, rest);
+        hub.journal.append(client.key, 1, &[]);
+    }
+
+    #[inline]
+    pub(super) fn close(self, client: &Client, hub: &mut Hub, rest: &[u8]) {
+        if self.requests > 0 {
+            hub.journal.append(
+                client.key,
+                self.requests,
+                &self.start[..self.start.len() - rest.len()],
+            );
+        }
+    }
+}
+
+impl Client {
+    #[inline(always)]
+    pub(super) fn sample_request(&self, hub: &mut Hub, call: Call<'_>) {
+        if !hub.traffic.requests.passes(call.request.bytes().len() + CALL_BYTES) {
+            self.pick_request(hub, call);
+        }
+    }
+
+    #[cold]
+    fn pick_request(&self, hub: &mut Hub, call: Call<'_>) {
+        hub.traffic.pick_request(call.command, call.request, &self.session.caller());
+    }
+
+    /// `bytes` are about to be passed on. They came after what `scanner` has read, and `are_whole`
+    /// if they end where a reply does.
+    #[inline]
+    pub(super) fn sample_replies(
+        &mut self,
+        hub: &mut Hub,
+        scanner: Scanner,
+        bytes: &[u8],
+        are_whole: bool,
+    ) {
+        if !(are_whole && self.reply_so_far == 0 && hub.traffic.replies.passes(bytes.len())) {
+            self.pick_replies(hub, scanner, bytes);
+        }
+    }
+
+    #[inline(never)]
+    fn pick_replies(&mut self, hub: &mut Hub, mut scanner: Scanner, mut bytes: &[u8]) {
+        for place in 0.. {
+            let Ok(scanned) = scanner.scan(bytes, 1) else { return };
+            self.reply_so_far += scanned.bytes;
+            if scanned.replies == 0 {
+                return;
+            }
+            bytes = &bytes[scanned.bytes..];
+            let len = std::mem::take(&mut self.reply_so_far);
+            if !hub.traffic.replies.passes(len) {
+                let weight = hub.traffic.replies.pick(len);
+                self.record_reply(hub, place, len, weight);
+            }
+        }
+    }
+
+    /// `place` counts from the first reply that is owed.
+    fn record_reply(&self, hub: &mut Hub, place: usize, len: usize, weight: f64) -> Option<()> {
+        // Otherwise some requests are owed nothing, and cannot be counted off.
+        (self.session.reply_mode == ReplyMode::On).then_some(())?;
+        let unanswered = self.owed.to_client() + usize::from(self.gait == Gait::Answering);
+        let (mut input, mut before) =
+            hub.journal.find(self.key, unanswered.checked_sub(place + 1)?)?;
+        let mut parser = Parser::default();
+        loop {
+            let used = match parser.parse(input, Limits::AUTHENTICATED).ok()? {
+                Parsed::Request(request, _) if before == 0 => {
+                    let (command, caller) =
+                        (hub.policy.rules.table().lookup(request), self.session.caller());
+                    hub.traffic.record_reply(command, request, &caller, len, weight);
+                    return Some(());
+                }
+                Parsed::Request(_, used) => {
+                    before -= 1;
+                    used
+                }
+                Parsed::Blank(used) => used,
+                _ => return None,
+            };
+            input = &input[used..];
+        }
+    }
+}
