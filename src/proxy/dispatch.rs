@@ -98,7 +98,11 @@ impl Client {
         };
         let delay_ends = self.delayed_until.take_if(|_| !self.session.in_shared_transaction());
         let step = if let Some(end) = delay_ends.filter(|&end| end > hub.now()) {
-            self.pause(hub, end - hub.now(), |_, _| {});
+            self.delayed_until = Some(end);
+            // With nothing in flight, no failing link can end the pause before its timer does.
+            if self.drain() {
+                self.pause(hub, end - hub.now(), |_, _| {});
+            }
             Step::Waits
         } else {
             self.carry_out(hub, policy, &verdict, call, following)
@@ -110,6 +114,11 @@ impl Client {
             self.reads_from_replica = false;
         }
         step
+    }
+
+    /// The request in hand will be judged again, or not run.
+    pub(super) fn forget_verdict(&mut self) {
+        (self.verdict, self.reads_from_replica) = (None, false);
     }
 
     fn judge(&mut self, hub: &mut Hub, rules: &Rules, call: Call<'_>) -> Verdict {

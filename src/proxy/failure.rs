@@ -100,8 +100,10 @@ impl Client {
         if !was_waiting {
             return;
         }
-        // What the proxy asks the gate in preparation changes nothing, so it counts as not sent.
-        let may_have_run = sent && self.gait != Gait::Preparing;
+        // What the proxy asks in preparation changes nothing, so alone it counts as not sent.
+        let only_asks = self.gait == Gait::Preparing
+            && self.owed.entries().all(|it| matches!(it, Entry::Ignore(_) | Entry::Capture(_)));
+        let may_have_run = sent && !only_asks;
         let Some(answer) = answer.filter(|_| !may_have_run) else { return self.cut_off(hub) };
         let is_answering = self.gait == Gait::Answering;
         while let Some(entry) = self.owed.pop() {
@@ -158,7 +160,7 @@ impl Client {
     }
 
     pub(super) fn start_failing(&mut self, hub: &mut Hub, error: Vec<u8>) {
-        self.verdict = None;
+        self.forget_verdict();
         if self.session.transaction.is_some() {
             // Its EXEC would be answered here, and leave the transaction open in Redis.
             return self.cut_off(hub);

@@ -190,8 +190,8 @@ impl Worker {
     pub(super) fn set_rules(&mut self, rules: Arc<Rules>) {
         // Counts and verdicts refer to commands and rules by numbers that are about to change.
         self.publish();
-        self.clients.values_mut().for_each(|client| client.verdict = None);
         self.hub.services.memory.follow(&rules);
+        self.clients.values_mut().for_each(Client::forget_verdict);
         self.hub.counts = Counts::new(&rules);
         self.hub.policy = Rc::new(Policy { rules });
     }

@@ -85,6 +85,10 @@ impl<T> Owed<T> {
         self.entries.front_mut()
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = &Entry<T>> {
+        self.entries.iter()
+    }
+
     pub fn pop(&mut self) -> Option<Entry<T>> {
         self.entries.pop_front().inspect(|entry| self.replies -= entry.replies())
     }

@@ -161,3 +161,18 @@ fn a_redis_with_no_room_for_a_link_gives_an_error_and_runs_nothing() {
     admin.ok("CONFIG SET maxclients 100");
     eventually("there is room", || proxy.client().call("WATCH key") == "+OK\r\n");
 }
+
+#[test]
+fn a_write_in_flight_ahead_of_a_delayed_request_is_not_told_loading() {
+    let mut redis = Redis::start();
+    let rules =
+        "rules: [{ name: slow, match: { commands: [SET] }, rate: { limit: 1/m, max_delay: 5m } }]";
+    let proxy = losing(&redis).rules(rules).allow_log("warned").start();
+    let mut writer = proxy.client();
+    writer.ok("SET key 1");
+    redis.ok("CLIENT PAUSE 60000 WRITE");
+    writer.send_raw(pipeline(&["INCR n", "SET key 2"]));
+    redis.wait_for_blocked(1);
+    redis.restart();
+    writer.assert_closed();
+}
