@@ -211,6 +211,10 @@ impl Client {
     /// Closes after the replies that have come, and waits for no others.
     pub(super) fn cut_off(&mut self, hub: &mut Hub) {
         self.gait = Gait::Closing;
+        if self.session.in_shared_transaction() {
+            // Other clients' requests would be queued in it.
+            self.take_over_shared_link(hub);
+        }
         self.give_up_link(hub);
         (self.owed, self.router) = (Owed::default(), None);
         (self.link, self.failing, self.scanning) = (LinkKey::default(), None, None);

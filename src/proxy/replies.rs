@@ -59,21 +59,29 @@ impl Worker {
             _ if !link.is_ready() => (ClientKey::default(), 0),
             (Some(batch), _) => (batch.client, batch.replies),
             (None, Role::Private(owner)) => (owner, 0),
-            // The last messages for a subscriber that has gone.
-            (None, _) if link.is_ending() => return Ok(input.len()),
+            (None, _) if link.is_ending() => (ClientKey::default(), 0),
             (None, _) => return Err(LinkError::Unexpected),
         };
         // A client that was cut off no longer expects what is on its way.
-        let mut client = self.clients.get_mut(recipient).filter(|client| {
+        let listens = |client: &Client| {
             client.link == key || client.own_link == Some(key) || client.router.is_some()
-        });
+        };
+        let is_heard = |(client, _)| self.clients.get(client).is_some_and(listens);
+        if link.is_ready()
+            && link.is_ending()
+            && link.role != Role::Private(recipient)
+            && !link.unanswered().any(is_heard)
+        {
+            // What comes for a subscriber that has gone cannot be counted as replies.
+            return Ok(input.len());
+        }
+        let mut client = self.clients.get_mut(recipient).filter(|client| listens(client));
         let treatment = match &mut client {
             _ if !link.is_ready() || !link.partial_frame.is_empty() || link.role == Role::Gate => {
                 Treatment::Gather
             }
             Some(client) if client.router.is_some() => Treatment::Gather,
             Some(client) => client.treatment(key, link, input[0], unanswered),
-            None if link.is_ending() => return Ok(input.len()),
             None => Treatment::Drop(unanswered),
         };
 

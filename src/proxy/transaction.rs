@@ -3,6 +3,7 @@
 //! A transaction that arrives whole goes down the shared link in one piece. Any other borrows a link.
 
 use super::client::Client;
+use super::cluster::ROUTED;
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
 use super::input::{BURST_BYTES, WINDOW};
@@ -146,7 +147,7 @@ impl Client {
 
     /// Has Redis abort the transaction, as it does when it refuses a command itself.
     pub(super) fn refuse_in_transaction(&mut self, hub: &mut Hub, kind: Kind, error: &[u8]) {
-        let link = self.own_link.unwrap_or(self.link);
+        let link = if self.router.is_some() { ROUTED } else { self.own_link.unwrap_or(self.link) };
         if hub.pool.is_ending(link) {
             return self.cut_off(hub);
         }

@@ -213,12 +213,13 @@ impl Pool {
         queue.unwrap_or_default()
     }
 
-    /// The links that Redis has failed to accept in time, or to finish with after it left.
+    /// The links that Redis has failed to accept in time, or to finish with after their EOF.
     pub fn unreachable(&self, now: Instant) -> Vec<LinkKey> {
         let late = self.links.iter().filter(|(_, link)| {
             let lingers = link.is_ending() && now - link.used_at > DEPARTURE_GRACE;
             (!link.is_connected() && link.age(now) > CONNECT_TIMEOUT)
                 || (lingers && is_misplaced(link, &self.topology))
+                || (lingers && link.role == Role::Retired && now - link.used_at > IDLE_LIFE)
         });
         late.map(|(key, _)| key).collect()
     }
@@ -231,9 +232,7 @@ impl Pool {
         self.links.retain(|_, link| {
             let unused_for = now - link.used_at;
             match link.role {
-                // Redis has had the EOF for long enough, and all that it still says is dropped.
-                Role::Retired if link.is_ending() => unused_for < IDLE_LIFE,
-                _ if !link.is_idle() => true,
+                _ if !link.is_idle() || link.is_ending() => true,
                 Role::Private(_) | Role::Gate => true,
                 Role::Spare => unused_for < SPARE_LIFE,
                 Role::Retired => unused_for < IDLE_LIFE && Rc::strong_count(&link.trail) > 1,

@@ -95,3 +95,17 @@ fn a_blocking_command_before_eof_is_answered_only_if_it_need_not_wait() {
     assert_eq!(client.read_to_close(), "");
     pair.wait_for_blocked(0);
 }
+
+#[test]
+fn a_named_client_that_has_finished_sending_gets_its_element() {
+    let redis = Redis::start();
+    let proxy = Proxy::start(&redis);
+    let mut client = proxy.client();
+    client.pipeline(&["CLIENT SETNAME worker", "RPUSH jobs one"]);
+    // So that it sees the request and the EOF together.
+    proxy.process.signal("STOP");
+    client.send("BLPOP jobs 0");
+    client.half_close();
+    proxy.process.signal("CONT");
+    assert_eq!(client.read().sorted(), ["jobs", "one"]);
+}
