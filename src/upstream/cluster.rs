@@ -1,11 +1,12 @@
 //! Recognises a cluster, and keeps its slot map current.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::topology::Shard;
@@ -45,6 +46,7 @@ impl ClusterWatch {
             profile: Profile { login: upstream.url.login.clone(), ..Profile::default() },
             upstream,
             source: None,
+            named: HashSet::new(),
             newcomers: Vec::new(),
             failed_at: None,
             complaint: None,
@@ -66,6 +68,8 @@ struct Watcher {
     seed: Node,
     profile: Profile,
     source: Option<(Node, Connection)>,
+    /// The addresses in redirects since the last refresh.
+    named: HashSet<(String, u16)>,
     newcomers: Vec<(Node, Instant)>,
     failed_at: Option<Instant>,
     /// The last refusal that was logged.
@@ -76,7 +80,7 @@ impl Watcher {
     async fn watch(mut self, mut hints: mpsc::Receiver<Hint>) {
         loop {
             let is_cluster = self.upstream.topology().is_cluster();
-            let is_alert = self.failed_at.is_some_and(|at| at.elapsed() < ALERT.1);
+            let is_alert = self.is_alert();
             tokio::select! {
                 hint = hints.recv() => match hint {
                     Some(hint) => self.note(hint),
@@ -100,15 +104,15 @@ impl Watcher {
         }
     }
 
+    fn is_alert(&self) -> bool {
+        self.failed_at.is_some_and(|at| at.elapsed() < ALERT.1)
+    }
+
     fn note(&mut self, hint: Hint) {
         match hint {
             Hint::Moved => {}
             Hint::Failure => self.failed_at = Some(Instant::now()),
-            Hint::Newcomer(host, port) => {
-                let node = self.primary(&self.upstream.topology(), &host, port);
-                self.newcomers.retain(|(known, _)| *known != node);
-                self.newcomers.push((node, Instant::now()));
-            }
+            Hint::Newcomer(host, port) => drop(self.named.insert((host, port))),
             Hint::Undiscovered(login) => {
                 self.profile.login = self.upstream.url.login.clone().or(login)
             }
@@ -146,11 +150,12 @@ impl Watcher {
         {
             return Ok(());
         }
+        self.admit_newcomers(&mut connection, known).await?;
         let reply = connection.call_raw(&OwnedRequest::new(["CLUSTER", "SLOTS"])).await?;
         let shards = self
             .shards(reply, node, known)
             .ok_or(io::Error::other("CLUSTER SLOTS is malformed"))?;
-        if shards.is_empty() && known.is_cluster() && *node != self.seed {
+        if shards.is_empty() && known.is_cluster() {
             return Err(io::Error::other("the node has left the cluster").into());
         }
         self.newcomers.retain(|(_, named_at)| named_at.elapsed() < NEWCOMER_LIFE);
@@ -159,9 +164,14 @@ impl Watcher {
             .iter()
             .flat_map(|shard| shard.replicas.iter().chain([&shard.primary]))
             .chain(&newcomers);
-        for node in nodes.filter(|node| !known.contains(node) || self.failed_at.is_some()) {
-            node.resolve_soon();
+        let (old, new): (HashSet<_>, HashSet<_>) = nodes.partition(|node| known.contains(node));
+        for node in old.into_iter().filter(|_| self.is_alert()) {
+            tokio::spawn(node.clone().resolve());
         }
+        // A request for a node that has no address yet would fail.
+        let mut lookups: JoinSet<_> = new.into_iter().cloned().map(Node::resolve).collect();
+        let _ = timeout(PATIENCE / 2, async { while lookups.join_next().await.is_some() {} }).await;
+        lookups.detach_all();
         let topology = Topology::cluster(shards, node, newcomers);
         if topology.primaries() != known.primaries() || !known.is_cluster() {
             let primaries: Vec<_> = topology.primaries().iter().map(Node::to_string).collect();
@@ -169,6 +179,35 @@ impl Watcher {
         }
         self.upstream.set_topology(topology);
         (self.source, self.complaint) = (Some((node.clone(), connection)), None);
+        Ok(())
+    }
+
+    /// A script can word its error as a redirect, so only members of the cluster are believed.
+    async fn admit_newcomers(
+        &mut self,
+        connection: &mut Connection,
+        known: &Topology,
+    ) -> io::Result<()> {
+        if self.named.is_empty() {
+            return Ok(());
+        }
+        let members = match connection.call_raw(&OwnedRequest::new(["CLUSTER", "NODES"])).await {
+            Ok(reply) => String::from_utf8_lossy(frame::text(reply).unwrap_or_default()),
+            Err(CallError::Refused(_)) => "".into(),
+            Err(CallError::Io(error)) => return Err(error),
+        };
+        for (host, port) in std::mem::take(&mut self.named) {
+            // Where nodes hide their addresses, a redirect takes that of the node that gave it.
+            let is_known_host = known.primaries().iter().any(|node| node.host() == host);
+            let is_it = |(its_port, names): (u16, [&str; 2])| {
+                its_port == port && (is_known_host || names.contains(&&*host))
+            };
+            if members.lines().filter_map(member).any(is_it) {
+                let node = self.primary(known, &host, port);
+                self.newcomers.retain(|(known, _)| *known != node);
+                self.newcomers.push((node, Instant::now()));
+            }
+        }
         Ok(())
     }
 
@@ -218,4 +257,11 @@ impl Watcher {
             .cloned()
             .unwrap_or_else(|| Node::new(host, port))
     }
+}
+
+/// The port, IP address and host name in a line of CLUSTER NODES: `id ip:port@bus,name ...`.
+fn member(line: &str) -> Option<(u16, [&str; 2])> {
+    let (address, rest) = line.split(' ').nth(1)?.split_once('@')?;
+    let (ip, port) = address.rsplit_once(':')?;
+    Some((port.parse().ok()?, [ip, rest.split(',').nth(1).unwrap_or(ip)]))
 }

@@ -30,11 +30,10 @@ impl Node {
         self.0.port
     }
 
-    /// Looks its name up again, in the background.
-    pub(super) fn resolve_soon(&self) {
+    /// Looks its name up again.
+    pub(super) async fn resolve(self) {
         if self.host().parse::<std::net::IpAddr>().is_err() {
-            let node = self.clone();
-            tokio::spawn(async move { super::Connection::connect(&node).await.map(drop) });
+            let _ = super::Connection::connect(&self).await;
         }
     }
 

@@ -36,7 +36,10 @@ impl<'a> Redirect<'a> {
             "ASK" => true,
             _ => return None,
         };
-        let (host, port) = words.nth(1)?.rsplit_once(':')?;
+        words.next()?.parse::<u16>().ok()?;
+        let (host, port) = words.next()?.rsplit_once(':')?;
+        // A cluster that prefers host names says this of a node that has none.
+        let host = if host == "?" { "" } else { host };
         Some(Self::To { host, port: port.parse().ok()?, asking })
     }
 }
@@ -50,6 +53,8 @@ mod tests {
         let to = |host, asking| Some(Redirect::To { host, port: 7000, asking });
         assert_eq!(Redirect::parse(b"-MOVED 12 ::1:7000\r\n"), to("::1", false));
         assert_eq!(Redirect::parse(b"-ASK 12 :7000\r\n"), to("", true));
+        assert_eq!(Redirect::parse(b"-ASK 12 ?:7000\r\n"), to("", true));
+        assert_eq!(Redirect::parse(b"-MOVED to shelf:7000\r\n"), None);
         assert_eq!(Redirect::parse(b"+MOVED 12 a:7000\r\n"), None);
         assert_eq!(Redirect::parse(b"-MOVED elsewhere\r\n"), None);
     }
