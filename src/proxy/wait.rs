@@ -35,12 +35,7 @@ impl Client {
     }
 
     pub(super) fn wait_for_replicas(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
-        let timeout = call
-            .request
-            .args()
-            .last()
-            .and_then(parse_integer)
-            .and_then(|millis| u64::try_from(millis).ok());
+        let timeout = timeout_of(call.request);
         let Some(timeout) = timeout.filter(|_| !self.own_link_has_all_writes()) else {
             self.keeps_own_link = true;
             return self.forward_blocking(hub, call);
@@ -124,6 +119,11 @@ impl Client {
         });
         Step::Waits
     }
+}
+
+/// In milliseconds. `None` if Redis will refuse it.
+pub(super) fn timeout_of(wait: Request<'_>) -> Option<u64> {
+    parse_integer(wait.args().last()?)?.try_into().ok()
 }
 
 /// Whether `reply` is an error, or has each count that `wait` asks for.

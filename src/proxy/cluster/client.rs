@@ -124,7 +124,9 @@ impl Client {
 
     fn fail_routed(&mut self, hub: &mut Hub, failure: Vec<u8>) {
         hub.services.cluster.hint(Hint::Failure);
-        if self.session.reply_mode != ReplyMode::On || self.session.has_link_state() {
+        let is_muted = self.session.reply_mode != ReplyMode::On
+            || self.owed.entries().any(|entry| matches!(entry, Entry::Muted(_)));
+        if is_muted || self.session.has_link_state() {
             return self.cut_off(hub);
         }
         self.start_failing(hub, failure);
@@ -141,6 +143,9 @@ impl Client {
                 self.deliver(hub, &reply);
             }
             any = true;
+        }
+        if self.router.as_ref().is_some_and(|router| router.is_broken) {
+            self.cut_off(hub);
         }
         if let Some(router) =
             self.router.as_mut().filter(|router| router.landed == 0 && !router.pushes.is_empty())
@@ -195,8 +200,9 @@ impl Client {
     ) {
         let Some(router) = &mut self.router else { return };
         hub.services.cluster.hint(Hint::Failure);
+        let is_stateful = router.is_stateful(&self.session);
         let lane = router.lanes.iter_mut().find(|lane| lane.link == Some(key));
-        let mut is_fatal = lane.is_some() && router.own && self.session.has_link_state();
+        let mut is_fatal = lane.is_some() && is_stateful;
         if let Some(lane) = lane {
             lane.link = None;
             let was_warming = std::mem::take(&mut lane.warming);
@@ -262,9 +268,7 @@ impl Client {
         let Some(router) = &self.router else { return };
         let is_heard =
             |node: &Node| router.lanes.iter().any(|lane| lane.node == *node && lane.link.is_some());
-        if router.state.as_ref().is_some_and(|state| state.hears_all)
-            && !topology.primaries().iter().all(is_heard)
-        {
+        if router.hears_all() && !topology.primaries().iter().all(is_heard) {
             self.cut_off(hub);
         }
     }

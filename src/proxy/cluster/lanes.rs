@@ -105,10 +105,16 @@ impl Router {
     }
 
     fn open_lane(&mut self, hub: &mut Hub, owner: Owner<'_>, index: usize) -> bool {
+        let (is_stateful, hears_all) = (self.is_stateful(owner.session), self.hears_all());
         let lane = &mut self.lanes[index];
         if lane.link.is_some() && self.flying > 0 {
             // What is on the old link must not be overtaken on the new one.
             self.stalled = true;
+            return false;
+        }
+        if is_stateful && (lane.link.is_some() || hears_all) {
+            // A new link would lack the watches, subscriptions or tracking.
+            (self.is_broken, self.stalled) = (true, true);
             return false;
         }
         if let Some(ending) = lane.link.take().filter(|_| self.own) {
@@ -202,7 +208,10 @@ impl Router {
             }
             let is_own = self.own && lane.link == Some(trail.link);
             if !is_own && !hub.pool.retire_for_wait(trail.link) {
-                match (0..SLOTS).find(|&slot| *hub.pool.topology.owner(slot) == lane.node) {
+                // Any of them, since a write to one that is moving goes to another node.
+                let start = fastrand::u16(..SLOTS);
+                let mut slots = (start..SLOTS).chain(0..start);
+                match slots.find(|&slot| *hub.pool.topology.owner(slot) == lane.node) {
                     Some(slot) => return Writes::OutOfReach(Some(slot)),
                     None => lane.wrote_on = None,
                 }
@@ -219,17 +228,15 @@ impl Router {
         }
     }
 
-    pub(super) fn plan_wait(&mut self, hub: &Hub, call: Call<'_>) -> Plan {
+    pub(super) fn plan_wait(&mut self, hub: &Hub, owner: Owner<'_>, call: Call<'_>) -> Plan {
         let first_part = self.parts.len();
         for index in 0..self.lanes.len() {
             let Some(link) = self.lanes[index].wrote_on.as_ref().map(|trail| trail.link) else {
                 continue;
             };
-            let is_there = hub
-                .pool
-                .links
-                .get(link)
-                .is_some_and(|link| link.role != Role::Spare && !link.is_ending());
+            let is_there = hub.pool.links.get(link).is_some_and(|link| {
+                [Role::Retired, Role::Private(owner.key)].contains(&link.role) && !link.is_ending()
+            });
             if !is_there {
                 self.parts.truncate(first_part);
                 return Plan::answer(unreachable_error());

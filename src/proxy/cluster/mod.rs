@@ -26,6 +26,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use lanes::Lane;
 
+use crate::command::Kind;
 use crate::net::Buffer;
 use crate::resp::Parser;
 use crate::rewrite::cluster::Merge;
@@ -63,6 +64,8 @@ pub(super) struct Router {
     pause: Pause,
     /// The answer to all that is not yet planned.
     failure: Option<Vec<u8>>,
+    /// The nodes no longer hold what the client takes them to, so it must be closed.
+    is_broken: bool,
     /// Pushes that must not overtake a reply that came before them.
     pushes: Vec<u8>,
     /// The offsets of the unplanned reads that a rule sends to a replica.
@@ -109,6 +112,8 @@ struct Job {
 
 enum Finish {
     Merge(Merge),
+    /// It changes the connection, so it must succeed on every node or on none.
+    Alike(Kind),
     Watch(u16),
     ShardSubscriptions,
 }
@@ -181,6 +186,7 @@ impl Router {
             fences: HashMap::default(),
             pause: Pause::No,
             failure: None,
+            is_broken: false,
             pushes: Vec::new(),
             replica_reads: VecDeque::new(),
             may_multi: None,
@@ -190,6 +196,17 @@ impl Router {
 
     fn state(&mut self) -> &mut State {
         self.state.get_or_insert_default()
+    }
+
+    /// Whether the client relies on what its own links hold. The session forgets a watch as soon
+    /// as the EXEC is handed over, which may be before it is sent.
+    fn is_stateful(&self, session: &Session) -> bool {
+        let watches = self.state.as_ref().is_some_and(|state| state.watch.is_some());
+        self.own && (session.has_link_state() || watches)
+    }
+
+    fn hears_all(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| state.hears_all)
     }
 
     /// The offset that the next request will have.

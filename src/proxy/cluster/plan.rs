@@ -6,10 +6,13 @@ use super::{Bytes, Expects, Finish, Job, Owner, Part, Router, State};
 use crate::command::Kind;
 use crate::proxy::dispatch::Call;
 use crate::proxy::hub::Hub;
+use crate::proxy::wait::timeout_of;
 use crate::resp::{Limits, Parsed, encode, frame, is_keyword};
 use crate::rewrite::cluster::{Cursor, Merge, Reach, Slots, scatter};
 use crate::upstream::Node;
 
+/// The room that a larger burst took is given back.
+const KEPT_PARTS: usize = 256;
 pub(super) const CROSSSLOT: &str = "CROSSSLOT Keys in request don't hash to the same slot";
 
 /// What planning made of a request. Its parts, if any, have been appended to the router's.
@@ -91,6 +94,9 @@ impl Router {
     fn rest(&mut self, hub: &Hub) {
         (self.stalled, self.spread) = (false, false);
         self.fences.clear();
+        if self.parts.capacity().max(self.jobs.capacity()) > KEPT_PARTS {
+            (self.jobs, self.parts, self.fences) = Default::default();
+        }
         if !Arc::ptr_eq(&self.topology, &hub.pool.topology) {
             self.topology = hub.pool.topology.clone();
             self.forget_departed_lanes();
@@ -122,11 +128,13 @@ impl Router {
             _ if let Some(lane) = self.subscribed_lane(owner) => self.plan_on(call, lane),
             Kind::Multi => Plan::answer(frame::OK),
             Kind::Watch => self.plan_watch(call),
-            Kind::Wait => self.plan_wait(hub, call),
+            Kind::Wait if timeout_of(call.request).is_some() => self.plan_wait(hub, owner, call),
             Kind::ClientTracking | Kind::ClientUnblock if self.state().ids.is_some() => {
                 self.plan_with_ids(call)
             }
-            Kind::Sticky | Kind::ClientTracking => self.plan_for_all(call, Merge::First),
+            Kind::Sticky | Kind::ClientTracking | Kind::Monitor => {
+                self.plan_for_all(call, Finish::Alike(call.kind))
+            }
             Kind::Auth | Kind::Hello | Kind::Select | Kind::Unwatch | Kind::ClientSetName => {
                 self.plan_for_own_lanes(call)
             }
@@ -222,7 +230,7 @@ impl Router {
                 self.add_keyed(self.kept(call), Slots::One { slot, several_keys: false }, false);
                 Plan::Start(None)
             }
-            Reach::AllPrimaries(merge) => self.plan_for_all(call, merge),
+            Reach::AllPrimaries(merge) => self.plan_for_all(call, Finish::Merge(merge)),
             Reach::Scan => self.plan_scan(call),
         }
     }
@@ -250,13 +258,13 @@ impl Router {
         Plan::Start(None)
     }
 
-    fn plan_for_all(&mut self, call: Call<'_>, merge: Merge) -> Plan {
+    fn plan_for_all(&mut self, call: Call<'_>, finish: Finish) -> Plan {
         for node in self.topology.clone().primaries() {
             let lane = self.lane_of(node);
             self.plan_on(call, lane);
         }
         self.spread = true;
-        Plan::merge(merge)
+        Plan::Start(Some(finish))
     }
 
     /// For what changes the connection. Links lent later get it from the session.
@@ -267,7 +275,7 @@ impl Router {
             lanes.push(self.lane_of_slot(None));
         }
         lanes.into_iter().for_each(|lane| drop(self.plan_on(call, lane)));
-        Plan::merge(Merge::First)
+        Plan::Start(Some(Finish::Alike(call.kind)))
     }
 
     fn plan_with_ids(&mut self, call: Call<'_>) -> Plan {
@@ -278,7 +286,10 @@ impl Router {
                 call.request.with_arg(place, id.to_string().as_bytes()).into_bytes(),
             );
         }
-        Plan::merge(if call.kind == Kind::ClientUnblock { Merge::Sum } else { Merge::First })
+        match call.kind {
+            Kind::ClientUnblock => Plan::merge(Merge::Sum),
+            kind => Plan::Start(Some(Finish::Alike(kind))),
+        }
     }
 
     fn is_caching_prefix(&self, call: Call<'_>) -> bool {
@@ -292,7 +303,7 @@ impl Router {
     fn commit(&mut self, call: Call<'_>, first_part: usize) {
         let was_in_transaction = self.in_transaction();
         let is_prefix = !was_in_transaction && self.is_caching_prefix(call);
-        self.commit_transaction(call);
+        self.commit_transaction(call, first_part < self.parts.len());
         let state = self.state.get_or_insert_default();
         state.ids = None;
         if is_prefix {

@@ -10,7 +10,7 @@ use super::{Bytes, Expects, Finish, Router};
 use crate::command::{Channels, Kind};
 use crate::proxy::dispatch::Call;
 use crate::resp::{OwnedRequest, encode, frame};
-use crate::rewrite::cluster::{Merge, Slots, slot_of};
+use crate::rewrite::cluster::{Slots, slot_of};
 use crate::session::Confirmations;
 
 fn stays_on_its_node(channel: &[u8]) -> bool {
@@ -51,7 +51,7 @@ impl Router {
                 self.add_built(node, request.bytes().to_vec()).expects = expects(wanted.len());
             }
         }
-        Plan::StartAlone(Some(Finish::Merge(Merge::First)))
+        Plan::StartAlone(Some(Finish::Alike(call.kind)))
     }
 
     pub(super) fn commit_subscription(&mut self, call: Call<'_>, first_part: usize) {

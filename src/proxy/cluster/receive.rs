@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::transaction::watch_failed;
 use super::{Expects, Finish, Owner, Part, Pause, Progress, Router};
+use crate::command::Kind;
 use crate::proxy::hub::Hub;
 use crate::resp::{encode, frame};
 use crate::rewrite::cluster::Redirect;
@@ -17,7 +18,7 @@ const EAGER_REDIRECTS: u16 = 3;
 pub(super) const PAUSE: Duration = Duration::from_millis(2);
 /// With the pauses, at least 5 s.
 const MAX_REDIRECTS: u16 = 2_500;
-const GAVE_UP: &str = "CLUSTERDOWN redfence: no node would take the command while its slot was moving. It did not run.";
+const GAVE_UP: &str = "CLUSTERDOWN redfence: no node would take the command while its slot was moving. It did not run on the keys in that slot.";
 
 /// What the client must do about a frame.
 #[derive(PartialEq)]
@@ -256,6 +257,17 @@ impl Router {
         let reply = match job.finish.take().map(|finish| *finish) {
             None => replies.next().unwrap_or_default(),
             Some(Finish::Merge(merge)) => merge.apply(&replies.collect::<Vec<_>>()),
+            Some(Finish::Alike(kind)) => {
+                let first = replies.next().unwrap_or_default();
+                if replies.any(|reply| frame::is_error(&reply) != frame::is_error(&first)) {
+                    self.is_broken = true;
+                    return None;
+                }
+                if kind == Kind::Unwatch && first == frame::OK {
+                    self.state.iter_mut().for_each(|state| state.watch = None);
+                }
+                first
+            }
             Some(Finish::ShardSubscriptions) => {
                 let replies = replies.collect();
                 self.finish_shard_subscriptions(replies)

@@ -136,12 +136,13 @@ impl Router {
         Plan::merge(Merge::Fixed(reply))
     }
 
-    pub(super) fn commit_transaction(&mut self, call: Call<'_>) {
+    /// A MULTI `is_sent` to a node only for the error that a subscriber gets.
+    pub(super) fn commit_transaction(&mut self, call: Call<'_>, is_sent: bool) {
         let objects = self.objection(call).is_some();
         let is_failing = self.failure.is_some();
         let state = self.state();
         match (&mut state.transaction, call.kind) {
-            (None, Kind::Multi) if !is_failing => {
+            (None, Kind::Multi) if !is_failing && !is_sent => {
                 let block = Block {
                     requests: MULTI.to_vec(),
                     count: 1,
@@ -151,7 +152,7 @@ impl Router {
                 };
                 state.transaction = Some(block);
             }
-            (Some(_), Kind::Exec | Kind::Discard) | (None, Kind::Unwatch) => {
+            (Some(_), Kind::Exec | Kind::Discard) => {
                 (state.transaction, state.watch) = (None, None)
             }
             (None, _) | (Some(_), Kind::Multi | Kind::Watch) => {}

@@ -74,7 +74,7 @@ impl Reach {
             | "function|delete" | "function|flush" | "function|restore" | "config|set"
             | "config|resetstat" | "config|rewrite" | "acl|setuser" | "acl|deluser"
             | "acl|save" | "acl|load" | "slowlog|reset" | "memory|purge" | "save" | "bgsave"
-            | "bgrewriteaof" | "client|pause" | "client|unpause" | "monitor" => {
+            | "bgrewriteaof" | "client|pause" | "client|unpause" => {
                 Self::AllPrimaries(Merge::First)
             }
             _ => Self::AnyNode,

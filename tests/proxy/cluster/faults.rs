@@ -1,7 +1,7 @@
 //! When nodes fail.
 
 use super::before;
-use crate::support::{Cluster, ProxyBuilder, eventually, key_in};
+use crate::support::{Cluster, ProxyBuilder, eventually, key_in, pipeline};
 
 fn losing(cluster: &Cluster) -> ProxyBuilder {
     before(cluster).allow_log("a link to Redis failed").allow_log("Redis is down")
@@ -32,6 +32,10 @@ fn a_dead_node_fails_only_its_own_keys() {
     for request in [format!("MSET {} 9 {} 9", keys[2], keys[0]), "DBSIZE".into(), "KEYS *".into()] {
         client.call(request).assert_error("LOADING");
     }
+    let mut muted = proxy.client();
+    eventually("it has switched a reply off", || muted.call("CLIENT REPLY ON") == "+OK\r\n");
+    muted.send_raw(pipeline(&["CLIENT REPLY SKIP".into(), format!("INCR {}", keys[0])]));
+    muted.assert_closed();
     assert_eq!(client.call(["GET", &keys[2]]).text(), "1", "nothing that got LOADING ran");
     eventually("new clients are served", || !proxy.client().call("PING").is_error());
 }

@@ -1,5 +1,6 @@
 //! In front of a Redis Cluster. A cluster takes seconds to form, so each test covers a whole topic.
 
+mod differing;
 mod faults;
 mod moving;
 mod one_server;
