@@ -55,6 +55,14 @@ async fn metrics(State(admin): State<Admin>) -> Response {
             .count();
         metrics.links.with_label_values(&[role]).set(count as i64);
     }
+    let pool = admin.services.upstream.metrics();
+    pool.waiting_clients.set(census.iter().map(|worker| worker.waiting_clients as i64).sum());
+    for reason in crate::proxy::PIN_REASONS {
+        let pins = census.iter().flat_map(|worker| &worker.pin_reasons);
+        pool.pinned_links
+            .with_label_values(&[reason])
+            .set(pins.filter(|pin| **pin == reason).count() as i64);
+    }
     metrics.upstream_up.set(admin.services.monitor.is_up().into());
     match metrics.render() {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),

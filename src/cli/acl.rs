@@ -11,7 +11,7 @@ use anyhow::Context;
 use redis_protocol::resp2::types::OwnedFrame;
 
 use crate::command::Table;
-use crate::config::{UpstreamUrl, rule_files};
+use crate::config::{UpstreamArgs, UpstreamConfig, rule_files};
 use crate::resp::OwnedRequest;
 use crate::rules::{Acl, Now, Rules};
 use crate::session::Profile;
@@ -32,11 +32,15 @@ pub struct Args {
     /// A server to ask which commands it has. Nothing on it is changed
     #[arg(long, env = "REDFENCE_UPSTREAM", value_name = "URL", hide_env_values = true)]
     upstream: Option<String>,
+
+    #[command(flatten)]
+    reach: UpstreamArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let sources = args.rules.as_deref().map(rule_files::read).transpose()?.unwrap_or_default();
-    let reply = args.upstream.as_deref().map(ask_for_commands).transpose()?;
+    let upstream = args.upstream.map(|url| args.reach.with_url(&url)).transpose()?;
+    let reply = upstream.map(ask_for_commands).transpose()?;
     let table = reply.as_ref().map_or_else(Table::builtin, Table::learn);
     let on_server = reply.as_ref().map(Table::reported);
     let rules = Rules::compile(&sources, Arc::new(table), false)?;
@@ -80,14 +84,14 @@ fn print(user: &str, mut acl: Acl, on_server: Option<&BTreeSet<Box<str>>>) -> an
     Ok(())
 }
 
-fn ask_for_commands(url: &str) -> anyhow::Result<OwnedFrame> {
-    let url: UpstreamUrl = url.parse().context("cannot read the upstream URL")?;
+fn ask_for_commands(config: UpstreamConfig) -> anyhow::Result<OwnedFrame> {
+    let url = &config.url;
     let (failure, profile) = (
         format!("cannot ask {url} for its commands"),
         Profile { login: url.login.clone(), ..Profile::default() },
     );
-    let upstream = Upstream::new(url);
     let ask = async {
+        let upstream = Upstream::start(config).await?;
         let mut connection = Connection::open(upstream.topology().home(), &profile).await?;
         anyhow::Ok(connection.call(&OwnedRequest::new(["COMMAND"])).await?)
     };

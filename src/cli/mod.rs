@@ -17,7 +17,7 @@ use clap::Parser;
 #[command(version)]
 enum Cli {
     /// Run the proxy
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Validate rule files and run their tests
     Check(check::Args),
     /// Show which rule decides a command, and what would be sent
@@ -34,7 +34,7 @@ enum Cli {
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse() {
-        Cli::Run(args) => run::run(args),
+        Cli::Run(args) => run::run(*args),
         Cli::Check(args) => check::run(args),
         Cli::Explain(args) => explain::run(args),
         Cli::Report(args) => report::run(args),

@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::admin;
 use crate::command::Table;
 use crate::config::{Config, Settings, rule_files};
-use crate::net::Ports;
+use crate::net::{Listener, Ports};
 use crate::proxy::{self, Reloader, Services, Shutdown};
 use crate::telemetry::{self, Audit, Metrics};
 use crate::upstream::{ClusterWatch, KeysQueue, MemoryWatch, Monitor, Upstream};
@@ -58,16 +58,15 @@ async fn serve(config: Config, mut ports: Ports, takeover: bool) -> anyhow::Resu
             .take_over(&config.admin)
             .await
             .context("cannot take over from the running proxy")?;
-    let clients = ports
-        .tcp(&config.listen)
-        .with_context(|| format!("cannot listen for clients on {}", config.listen))?;
+    let clients = Listener::open_all(&config, &mut ports)?;
     let http = ports
         .tcp(&config.admin)
         .with_context(|| format!("cannot listen for HTTP on {}", config.admin))?;
     ports.check_all_claimed()?;
-    let (client_address, http_address) = (clients.local_addr()?, http.local_addr()?);
+    let client_address = clients.iter().map(Listener::to_string).collect::<Vec<_>>().join(",");
+    let http_address = http.local_addr()?;
 
-    let upstream = Arc::new(Upstream::new(config.upstream.clone()));
+    let upstream = Upstream::start(config.upstream.clone()).await?;
     let cluster = ClusterWatch::start(upstream.clone()).await;
     let mut monitor = Monitor::start(upstream.clone(), Arc::new(Table::builtin()));
     let _ = tokio::time::timeout(FIRST_CONTACT, monitor.up.wait_for(Option::is_some)).await;
@@ -78,7 +77,7 @@ async fn serve(config: Config, mut ports: Ports, takeover: bool) -> anyhow::Resu
     }
     let reloader = Reloader::new(&config, sources, &monitor)?;
     let rules = reloader.subscribe().borrow().rules.clone();
-    let metrics = Metrics::new()?;
+    let metrics = Metrics::new(upstream.metrics())?;
     metrics.expect_hits(&rules);
 
     let services = Arc::new(Services {

@@ -88,6 +88,7 @@ fn kind(name: &str) -> Option<Kind> {
         "blocking" => Kind::Blocking,
         "topology" => Kind::Topology,
         "aside" => Kind::Aside,
+        "revealing" => Kind::Revealing,
         "sticky" => Kind::Sticky,
         "hijack" => Kind::Hijack,
         "http" => Kind::Http,

@@ -13,6 +13,8 @@ pub enum Kind {
     Topology,
     /// Must not queue behind a running script, as SCRIPT KILL, or means nothing on a shared link.
     Aside,
+    /// As plain, but its reply may hold the server's passwords or their hashes.
+    Revealing,
     /// Sets something on the connection for good, as CLIENT NO-EVICT or READONLY.
     Sticky,
     /// Turns the connection into something that is not request and reply, as PSYNC or SCRIPT DEBUG.

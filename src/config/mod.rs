@@ -1,19 +1,30 @@
 //! The settings of a running proxy, and the files that they name.
 
+mod access;
+mod listen;
+mod pool;
 pub mod rule_files;
+mod secret;
 mod settings;
+mod upstream;
 mod url;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
+pub use access::{ClientPassword, ListenTls, SentinelLogin, UpstreamTls};
+use anyhow::{Context, ensure};
+pub use listen::Listen;
+pub use pool::{PoolLimits, PoolSettings};
+pub use secret::Secret;
 pub use settings::{LogFormat, Pooling, Settings};
-pub use url::UpstreamUrl;
+pub use upstream::{UpstreamArgs, UpstreamConfig};
+pub use url::{Endpoint, Target, UpstreamUrl};
 
 use crate::rewrite::KeysBudget;
 use crate::rules::{Source, yaml};
+use crate::session::Passwords;
 
 /// One Redis is saturated by fewer workers than a large machine has cores, and more of them only
 /// split the batches.
@@ -23,8 +34,11 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
 
 #[derive(Clone)]
 pub struct Config {
-    pub listen: String,
-    pub upstream: UpstreamUrl,
+    pub listen: Vec<Listen>,
+    pub tls: ListenTls,
+    pub upstream: UpstreamConfig,
+    /// `None` leaves it to Redis to check passwords.
+    pub client_passwords: Option<Passwords>,
     pub rules: Option<PathBuf>,
     pub admin: String,
     pub workers: usize,
@@ -44,20 +58,28 @@ impl Config {
     pub fn load(given: Settings, path: Option<&Path>) -> anyhow::Result<Self> {
         let file = path.map(read).transpose()?.unwrap_or_default();
         // A path in the file does not depend on where the proxy is started from.
-        let beside_file =
-            |relative: PathBuf| path.and_then(Path::parent).unwrap_or(Path::new("")).join(relative);
-        let upstream =
-            given.upstream.or(file.upstream).unwrap_or_else(|| "redis://127.0.0.1:6379".into());
+        let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
+        let beside_file = |relative: PathBuf| folder.join(relative);
         let cpus = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let workers = given.workers.or(file.workers);
+        let workers = workers.map_or(cpus.min(MOST_DEFAULT_WORKERS), |count| count.get().into());
+        let upstream = UpstreamConfig::load(given.clone(), file.clone(), folder, workers)?;
+        let listen =
+            Listen::parse_all(given.listen.or(file.listen).as_deref().unwrap_or("127.0.0.1:6380"))?;
+        let tls = given.tls.or(file.tls, folder);
+        ensure!(
+            tls == ListenTls::default() || listen.iter().any(|it| matches!(it, Listen::Tls(_))),
+            "tls is set, but no listen address starts with tls://"
+        );
+        let anonymous = file.anonymous_clients.unwrap_or(false);
         Ok(Self {
-            listen: given.listen.or(file.listen).unwrap_or_else(|| "127.0.0.1:6380".into()),
-            upstream: upstream.parse().context("the upstream URL is not valid")?,
+            listen,
+            tls,
+            upstream,
+            client_passwords: access::passwords(file.client_passwords, anonymous, folder)?,
             rules: given.rules.or(file.rules.map(beside_file)),
             admin: given.admin.or(file.admin).unwrap_or_else(|| "127.0.0.1:9380".into()),
-            workers: given
-                .workers
-                .or(file.workers)
-                .map_or(cpus.min(MOST_DEFAULT_WORKERS), |count| count.get().into()),
+            workers,
             observe: given.observe.or(file.observe).unwrap_or(false),
             audit_log: given.audit_log.or(file.audit_log.map(beside_file)),
             log_format: given.log_format.or(file.log_format).unwrap_or(LogFormat::Text),
@@ -82,9 +104,8 @@ impl Config {
 }
 
 fn host_and_port(text: &str) -> anyhow::Result<(String, u16)> {
-    let url: Option<UpstreamUrl> =
-        format!("redis://{text}").parse().ok().filter(|_| text.contains(':'));
-    url.map(|url| (url.host, url.port)).context("`announce` must be HOST:PORT")
+    let endpoint = url::endpoint(text, 0).ok().filter(|endpoint| endpoint.port != 0);
+    endpoint.map(|it| (it.host, it.port)).context("`announce` must be HOST:PORT")
 }
 
 fn read(path: &Path) -> anyhow::Result<Settings> {

@@ -7,19 +7,29 @@ use clap::builder::BoolishValueParser;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::{ClientPassword, ListenTls, PoolSettings, Secret, SentinelLogin, UpstreamTls};
 use crate::rules::units::{Period, Size};
 
 /// The settings of `redfence run`.
 #[derive(Clone, Default, clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    /// Where clients connect [default: 127.0.0.1:6380]
+    /// Where clients connect: HOST:PORT, tls://HOST:PORT or unix:///PATH, with commas between several [default: 127.0.0.1:6380]
     #[arg(long, env = "REDFENCE_LISTEN", value_name = "ADDR")]
     pub listen: Option<String>,
 
     /// The Redis to protect [default: redis://127.0.0.1:6379]
     #[arg(long, env = "REDFENCE_UPSTREAM", value_name = "URL", hide_env_values = true)]
     pub upstream: Option<String>,
+
+    /// The proxy's own password for Redis, in place of one in the URL
+    #[arg(
+        long,
+        env = "REDFENCE_UPSTREAM_PASSWORD",
+        value_name = "PASSWORD",
+        hide_env_values = true
+    )]
+    pub upstream_password: Option<Secret>,
 
     /// A rule file, or a folder of them [default: the built-in `default` pack]
     #[arg(long, env = "REDFENCE_RULES", value_name = "PATH")]
@@ -66,6 +76,34 @@ pub struct Settings {
     /// Where clients in cluster mode are told to connect [default: the address that they connected to]
     #[arg(long, env = "REDFENCE_ANNOUNCE", value_name = "HOST:PORT")]
     pub announce: Option<String>,
+
+    /// TLS towards clients.
+    #[command(flatten)]
+    #[serde(default)]
+    pub tls: ListenTls,
+
+    /// TLS towards Redis and its sentinels.
+    #[command(flatten)]
+    #[serde(default)]
+    pub upstream_tls: UpstreamTls,
+
+    /// The login for the sentinels.
+    #[command(flatten)]
+    #[serde(default)]
+    pub sentinel: SentinelLogin,
+
+    /// Passwords that the proxy checks itself. It then logs in to Redis for its clients.
+    #[arg(skip)]
+    pub client_passwords: Option<Vec<ClientPassword>>,
+
+    /// Log in to Redis also for clients that give no password [default: false]
+    #[arg(skip)]
+    pub anonymous_clients: Option<bool>,
+
+    /// Limits and time-outs of the links to Redis.
+    #[arg(skip)]
+    #[serde(default)]
+    pub pool: PoolSettings,
 
     /// How much one rewritten KEYS may take before it is refused.
     #[arg(skip)]

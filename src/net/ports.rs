@@ -13,6 +13,8 @@ use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -87,6 +89,26 @@ impl Ports {
             ),
             socket => Ok(socket?.into()),
         }
+    }
+
+    /// Takes the place of a socket that a dead process left, and of nothing else.
+    pub fn unix(&mut self, path: &Path) -> io::Result<std::os::unix::net::UnixListener> {
+        let address = SockAddr::unix(path)?;
+        let is_dead = || {
+            let refused = |error: io::Error| error.kind() == ErrorKind::ConnectionRefused;
+            path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket())
+                && mio::net::UnixStream::connect(path).is_err_and(refused)
+        };
+        let bind = || {
+            if is_dead() {
+                std::fs::remove_file(path)?;
+            }
+            let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+            socket.bind(&address)?;
+            socket.listen(BACKLOG)?;
+            Ok(socket)
+        };
+        self.claim(&address, bind).map(Into::into)
     }
 
     /// The inherited socket that has this address, or else a new one.

@@ -3,14 +3,16 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Duration;
 
 use mio::event::Event;
-use mio::net::TcpStream;
+use mio::net::{TcpStream, UnixStream};
+use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use socket2::{SockRef, TcpKeepalive};
 
-use super::Buffer;
+use super::{Buffer, Tls};
 
 /// Finds a peer that vanished without a word, and keeps NAT entries alive for blocked clients.
 const KEEPALIVE: TcpKeepalive =
@@ -22,8 +24,24 @@ pub enum Received<'a> {
     End,
 }
 
+/// A connection that has just been opened or accepted.
+pub enum Stream {
+    Tcp(TcpStream, Option<Box<Tls>>),
+    Unix(UnixStream),
+}
+
+/// Sets a TCP connection up for short requests and long silences.
+pub fn tune(stream: &impl AsFd) -> io::Result<()> {
+    let socket = SockRef::from(stream);
+    socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_keepalive(&KEEPALIVE)
+}
+
 pub struct Socket {
-    stream: TcpStream,
+    stream: socket2::Socket,
+    tls: Option<Box<Tls>>,
+    /// How many reads have brought bytes. It wraps.
+    reads: u32,
     pub outbox: Buffer,
     readable: bool,
     writable: bool,
@@ -33,12 +51,20 @@ pub struct Socket {
 
 impl Socket {
     /// Registers `stream` once and for all: events are edge-triggered.
-    pub fn new(mut stream: TcpStream, registry: &Registry, token: Token) -> io::Result<Self> {
-        stream.set_nodelay(true)?;
-        SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
-        registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
+    pub fn new(stream: Stream, registry: &Registry, token: Token) -> io::Result<Self> {
+        let (stream, tls) = match stream {
+            Stream::Tcp(stream, tls) => {
+                tune(&stream)?;
+                (OwnedFd::from(stream), tls)
+            }
+            Stream::Unix(stream) => (stream.into(), None),
+        };
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        registry.register(&mut SourceFd(&stream.as_raw_fd()), token, interest)?;
         Ok(Self {
-            stream,
+            stream: stream.into(),
+            tls,
+            reads: 0,
             outbox: Buffer::default(),
             readable: false,
             writable: false,
@@ -60,6 +86,16 @@ impl Socket {
         self.readable
     }
 
+    /// A new connection becomes so once the peer has accepted it.
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    /// Changes whenever bytes are read.
+    pub fn reads(&self) -> u32 {
+        self.reads
+    }
+
     /// Whether the peer has finished sending, though some of it may be unread.
     #[inline]
     pub fn has_hung_up(&self) -> bool {
@@ -72,13 +108,13 @@ impl Socket {
 
     /// Asks the kernel, since bytes may have come after the last event.
     pub fn has_input(&self) -> bool {
-        self.readable || SockRef::from(&self.stream).peek(&mut [MaybeUninit::uninit()]).is_ok()
+        self.readable || self.stream.peek(&mut [MaybeUninit::uninit()]).is_ok()
     }
 
     /// Keeps the last of what is flushed back, until `finish_sending` or `cork(false)`, where TCP can.
     pub fn cork(&self, corked: bool) {
         #[cfg(target_os = "linux")]
-        let _ = SockRef::from(&self.stream).set_tcp_cork(corked);
+        let _ = self.stream.set_tcp_cork(corked);
     }
 
     /// Whether the peer is known to have gone.
@@ -88,6 +124,33 @@ impl Socket {
 
     #[inline]
     pub fn read<'a>(&mut self, scratch: &'a mut [u8]) -> io::Result<Received<'a>> {
+        if self.tls.is_some() { self.read_encrypted(scratch) } else { self.read_raw(scratch) }
+    }
+
+    #[inline(never)]
+    fn read_encrypted<'a>(&mut self, scratch: &'a mut [u8]) -> io::Result<Received<'a>> {
+        let (cipher, plain) = Tls::divide(scratch);
+        let (received, Some(tls)) = (self.read_raw(cipher)?, &mut self.tls) else {
+            return Ok(Received::End);
+        };
+        let count = match received {
+            Received::Bytes(cipher) => tls.decrypt(cipher, plain)?,
+            Received::Nothing => 0,
+            Received::End => return Ok(Received::End),
+        };
+        if tls.peer_has_closed() {
+            // The end comes with the next read, as it does without TLS.
+            (self.readable, self.hung_up) = (count > 0, true);
+        }
+        Ok(match count {
+            0 if tls.peer_has_closed() => Received::End,
+            0 => Received::Nothing,
+            _ => Received::Bytes(&plain[..count]),
+        })
+    }
+
+    #[inline(always)]
+    fn read_raw<'a>(&mut self, scratch: &'a mut [u8]) -> io::Result<Received<'a>> {
         if !self.readable {
             return Ok(Received::Nothing);
         }
@@ -99,6 +162,7 @@ impl Socket {
             Ok(count) => {
                 // A short read emptied the socket, and new bytes will bring a new event.
                 self.readable = count == scratch.len() || self.hung_up;
+                self.reads = self.reads.wrapping_add(1);
                 Ok(Received::Bytes(&scratch[..count]))
             }
             Err(error) if error.kind() == ErrorKind::Interrupted => Ok(Received::Nothing),
@@ -118,8 +182,16 @@ impl Socket {
     pub fn flush(&mut self, limit: usize) -> io::Result<usize> {
         let wanted = self.outbox.len().min(limit);
         let mut sent = 0;
-        while self.writable && sent < wanted {
-            match self.stream.write(&self.outbox.bytes()[sent..wanted]) {
+        while self.writable {
+            let bytes = &self.outbox.bytes()[sent..wanted];
+            let written = match &mut self.tls {
+                None if bytes.is_empty() => break,
+                None => self.stream.write(bytes),
+                // It may have handshake messages to send.
+                Some(tls) => tls.write(&mut self.stream, bytes),
+            };
+            match written {
+                Ok(0) => break,
                 Ok(count) => sent += count,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -135,7 +207,20 @@ impl Socket {
     }
 
     /// Tells the peer that nothing more is coming.
-    pub fn finish_sending(&self) -> io::Result<()> {
+    pub fn finish_sending(&mut self) -> io::Result<()> {
+        self.close_tls();
         self.stream.shutdown(Shutdown::Write)
+    }
+
+    fn close_tls(&mut self) {
+        if let Some(tls) = &mut self.tls {
+            tls.close(&mut self.stream);
+        }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.close_tls();
     }
 }

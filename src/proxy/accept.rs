@@ -2,12 +2,11 @@
 
 use std::io::{self, ErrorKind};
 
-use mio::net::TcpListener;
-use mio::{Interest, Registry};
+use mio::Registry;
 
 use super::client::Client;
 use super::worker::{LISTENER, Worker, client_token};
-use crate::net::Socket;
+use crate::net::{Listener, Socket};
 use crate::session::Session;
 
 /// The low bits of a client's id count. The rest are random, so that ids differ from Redis's own
@@ -16,18 +15,17 @@ const ID_COUNTER_BITS: u32 = 36;
 const ID_BITS: u32 = 53;
 
 pub(super) struct Acceptor {
-    listener: TcpListener,
+    listeners: Vec<Listener>,
     last_id: u64,
     /// The last attempt failed, most likely for want of file descriptors.
     failing: bool,
 }
 
 impl Acceptor {
-    pub(super) fn new(listener: std::net::TcpListener, registry: &Registry) -> io::Result<Self> {
-        let mut listener = TcpListener::from_std(listener);
-        registry.register(&mut listener, LISTENER, Interest::READABLE)?;
+    pub(super) fn new(mut listeners: Vec<Listener>, registry: &Registry) -> io::Result<Self> {
+        listeners.iter_mut().try_for_each(|listener| listener.register(registry, LISTENER))?;
         let last_id = fastrand::u64(1..(1 << (ID_BITS - ID_COUNTER_BITS)) - 1) << ID_COUNTER_BITS;
-        Ok(Self { listener, last_id, failing: false })
+        Ok(Self { listeners, last_id, failing: false })
     }
 
     /// No event will come for the clients that are already waiting.
@@ -38,9 +36,19 @@ impl Acceptor {
 
 impl Worker {
     pub(super) fn accept(&mut self) {
+        // All listeners have one token, so each is asked until it has no client left.
+        let mut place = 0;
         while let Some(acceptor) = &mut self.acceptor {
-            let (stream, address) = match acceptor.listener.accept() {
+            let Some(listener) = acceptor.listeners.get(place) else {
+                acceptor.failing = false;
+                return;
+            };
+            let (stream, address, local_address) = match listener.accept() {
                 Ok(accepted) => accepted,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    place += 1;
+                    continue;
+                }
                 Err(error)
                     if matches!(
                         error.kind(),
@@ -50,26 +58,18 @@ impl Worker {
                     continue;
                 }
                 Err(error) => {
-                    let was_failing = std::mem::replace(
-                        &mut acceptor.failing,
-                        error.kind() != ErrorKind::WouldBlock,
-                    );
-                    if acceptor.failing && !was_failing {
+                    if !std::mem::replace(&mut acceptor.failing, true) {
                         tracing::warn!(%error, "cannot accept clients for now");
                     }
                     return;
                 }
             };
             acceptor.last_id += 1;
-            let id = acceptor.last_id;
+            let (id, socket_path) = (acceptor.last_id, listener.path());
             let adopt = move |worker: &mut Worker| {
                 let adopted = worker.clients.try_insert_with_key(|key| {
-                    let session = Session::new(
-                        id,
-                        canonical(address),
-                        canonical(stream.local_addr()?),
-                        worker.hub.now(),
-                    );
+                    let session = Session::new(id, address, local_address, worker.hub.now());
+                    let session = Session { socket_path, ..session };
                     let socket = Socket::new(stream, worker.poll.registry(), client_token(key))?;
                     io::Result::Ok(Client::new(key, socket, session, &worker.hub.services.config))
                 });
@@ -81,9 +81,4 @@ impl Worker {
             }
         }
     }
-}
-
-/// An IPv4 client of an IPv6 listener keeps its IPv4 address, in rules and in logs.
-fn canonical(address: std::net::SocketAddr) -> std::net::SocketAddr {
-    (address.ip().to_canonical(), address.port()).into()
 }

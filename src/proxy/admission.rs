@@ -50,6 +50,9 @@ impl Client {
 
     /// Finds out whether Redis serves a connection that has given no password.
     pub(super) fn check_admission(&mut self, hub: &mut Hub) {
+        if hub.checks_passwords() {
+            return self.admit_without_password(hub);
+        }
         let hello = OwnedRequest::new(["HELLO", "2"]);
         let _ = self.ask_gate(hub, &[], hello.as_request(), |client, hub, reply| {
             if reply.starts_with(b"-NOAUTH") {

@@ -14,6 +14,9 @@ pub(super) fn following(call: Call<'_>) -> impl FnOnce(&mut Client, &mut Hub, &[
     move |client, hub, reply| {
         let answer = client.session.apply(kind, request.as_request(), reply, hub.now());
         client.answer(&answer);
+        if matches!(kind, Kind::Auth | Kind::Hello | Kind::Select) {
+            client.ask_for_witness(hub);
+        }
     }
 }
 

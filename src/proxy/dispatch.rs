@@ -206,6 +206,9 @@ impl Client {
         call: Call<'_>,
         following: &[u8],
     ) -> Step {
+        if let Some(step) = self.execute_with_own_passwords(hub, call) {
+            return step;
+        }
         if call.kind != Kind::Plain
             && hub.pool.topology.is_cluster()
             && let Some(step) = self.execute_on_cluster(hub, call)
@@ -226,10 +229,14 @@ impl Client {
             }
             Kind::Reset => self.reset(hub, call),
             _ if self.session.transaction.is_some() => self.queue_in_transaction(hub, call),
-            Kind::Plain | Kind::Topology | Kind::Exec | Kind::Discard => self.forward(hub, call),
+            Kind::Plain | Kind::Revealing | Kind::Topology | Kind::Exec | Kind::Discard => {
+                self.forward(hub, call)
+            }
             Kind::Unknown => {
                 hub.services.monitor.hint_unknown_command(&self.session.profile.login);
-                self.forward_alone(hub, call)
+                let step = self.forward_alone(hub, call);
+                self.blocking |= step == Step::Taken;
+                step
             }
             Kind::Blocking => self.forward_blocking(hub, call),
             Kind::Wait => self.wait_for_replicas(hub, call),

@@ -43,6 +43,7 @@ impl Worker {
         if !link.is_ending() {
             link.trail.lost.set(true);
             hub.note_outage(error);
+            hub.pool.note_failure(&link, error, hub.clock.monotonic);
         }
         let mut any_sent = HashMap::default();
         if let Role::Private(owner) = link.role {
@@ -74,6 +75,7 @@ impl Worker {
                 client.lose_link(hub, key, sent, answer.as_deref());
             }
         }
+        self.lose_witness(&link, answer.as_deref());
     }
 }
 
@@ -143,6 +145,7 @@ impl Client {
     /// Ends a step of the proxy's own answer. If the step could not be taken, the request fails.
     pub(super) fn or_fail(&mut self, hub: &mut Hub, step: Step) {
         if step == Step::Waits {
+            self.leave_link_queue(hub);
             let _ = self.fail_request(hub);
         }
     }

@@ -10,7 +10,9 @@ use mio::Registry;
 
 use super::Services;
 use super::client::Client;
+use super::link_queue::LinkQueue;
 use super::mailbox::{Ticket, Workers};
+use super::revocation::Unwitnessed;
 use super::rewrites::UnlinkRight;
 use super::worker::link_token;
 use crate::keyspace::{Journal, Traffic};
@@ -48,6 +50,8 @@ pub(super) struct Hub {
     pub(super) ready_clients: Vec<ClientKey>,
     /// Links with something to read.
     pub(super) ready_links: Vec<LinkKey>,
+    pub(super) link_queue: LinkQueue,
+    pub(super) unwitnessed: Unwitnessed,
     /// Whether the last link failure has been logged, and no link has opened since.
     pub(super) outage_logged: bool,
     alarms: BTreeMap<Instant, Vec<Alarm>>,
@@ -78,6 +82,8 @@ impl Hub {
             dialect: None,
             ready_clients: Vec::new(),
             ready_links: Vec::new(),
+            link_queue: LinkQueue::new(),
+            unwitnessed: Unwitnessed::default(),
             outage_logged: false,
             alarms: BTreeMap::new(),
         }

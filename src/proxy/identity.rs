@@ -151,7 +151,8 @@ impl Client {
     }
 
     pub(super) fn set_tracking(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
-        if !self.drain() {
+        // The link comes first, since only now can the request still wait for one.
+        if !self.drain() || self.private_link(hub).is_none() {
             return Step::Waits;
         }
         let (target, follow) = (redirect_target(call.request), following(call));

@@ -99,7 +99,11 @@ impl Client {
             }
             Ok(Received::Nothing) => {}
             Ok(Received::End) => self.input.ended = true,
-            Err(_) => {
+            Err(error) => {
+                if error.kind() == std::io::ErrorKind::InvalidData {
+                    hub.services.upstream.metrics().tls_failures.inc();
+                    tracing::debug!(client = %self.session.address, %error, "TLS failed");
+                }
                 self.input.ended = true;
                 self.go_deaf(hub);
             }

@@ -22,15 +22,20 @@ mod hub;
 mod identity;
 mod input;
 mod leaving;
+mod link_queue;
 mod mailbox;
 mod moderation;
+mod own_passwords;
 mod reload;
 mod replies;
+mod revocation;
 mod rewrites;
 mod route;
 mod sampling;
 mod scripts;
+mod secrets;
 mod shutdown;
+mod tending;
 mod transaction;
 mod upkeep;
 mod wait;
@@ -43,9 +48,11 @@ use std::{io, thread};
 pub use mailbox::Workers;
 pub use reload::{Attempt, Loaded, Reloader};
 pub use shutdown::Shutdown;
+pub use tending::PIN_REASONS;
 pub use worker::Census;
 
 use crate::config::Config;
+use crate::net::Listener;
 use crate::rules::Rules;
 use crate::telemetry::{Audit, Metrics};
 use crate::upstream::{ClusterWatch, KeysQueue, MemoryWatch, Monitor, Upstream};
@@ -69,14 +76,14 @@ pub struct Services {
 
 /// Starts the workers. The first of them accepts clients, and deals them out to all.
 pub fn start(
-    listener: std::net::TcpListener,
+    listeners: Vec<Listener>,
     services: &Arc<Services>,
     rules: &Arc<Rules>,
 ) -> io::Result<Workers> {
     let polls =
         (0..services.config.workers).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
     let (workers, inboxes) = Workers::new(&polls)?;
-    let mut acceptor = Some(accept::Acceptor::new(listener, polls[0].registry())?);
+    let mut acceptor = Some(accept::Acceptor::new(listeners, polls[0].registry())?);
     for (index, (poll, jobs)) in polls.into_iter().zip(inboxes).enumerate() {
         let registry = poll.registry().try_clone()?;
         let (services, rules, workers, acceptor) =

@@ -39,9 +39,14 @@ impl Worker {
             self.hub.ready_links.push(key);
         }
         match received {
-            Received::Bytes(mut input) => {
+            Received::Bytes(replies) => {
+                let mut input = replies;
                 while !input.is_empty() {
                     input = &input[self.receive(key, input)?..];
+                }
+                let link = &mut self.hub.pool.links[key];
+                if link.scanner.take_met_error() {
+                    link.look_for_demotion(replies);
                 }
                 Ok(())
             }
@@ -148,7 +153,10 @@ fn receive_frame(
     }
     if link.role == Role::Gate {
         link.note_id(frame);
-        if link.login_was_skipped(frame) {
+        let login_was_skipped = link.login_was_skipped(frame);
+        // The next question may have waited for this reply.
+        hub.pool.mark_dirty(key);
+        if login_was_skipped {
             receive_frame(hub, key, client.as_deref_mut(), WRONG_PASSWORD)?;
             let next = hub.pool.links[key].front().map(|batch| batch.client);
             client = client.filter(|client| next == Some(client.key));

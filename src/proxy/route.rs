@@ -242,7 +242,11 @@ impl Client {
     }
 
     pub(super) fn opened(&mut self, hub: &mut Hub, link: io::Result<LinkKey>) -> Option<LinkKey> {
-        link.map_err(|error| self.fail_for_outage(hub, &error)).ok()
+        let go_without = |error: io::Error| match error.kind() {
+            io::ErrorKind::QuotaExceeded => self.wait_for_link(hub),
+            _ => self.fail_for_outage(hub, &error),
+        };
+        link.map_err(go_without).ok()
     }
 
     /// Makes the shared link that holds the client's open transaction its own. The other clients'

@@ -39,6 +39,8 @@ pub(super) fn link_token(key: LinkKey) -> Token {
 pub struct Census {
     pub clients: usize,
     pub link_roles: Vec<&'static str>,
+    pub pin_reasons: Vec<&'static str>,
+    pub waiting_clients: usize,
 }
 
 pub(super) struct Worker {
@@ -101,6 +103,10 @@ impl Worker {
                 if flushed.is_some_and(|flushed| flushed.is_break()) {
                     self.remove_client(key);
                 }
+            }
+
+            if !self.hub.link_queue.is_empty() {
+                self.serve_link_queue();
             }
 
             let now = self.hub.now();
@@ -170,6 +176,7 @@ impl Worker {
             self.clients.values().any(|client| *client.session.profile == *profile)
         });
         self.hub.traffic.fade(now);
+        self.tend_links();
         self.hub.unlink_rights.retain(|_, right| right.is_current(now));
         if self.acceptor.as_ref().is_some_and(Acceptor::needs_retry) {
             self.accept();
@@ -184,6 +191,8 @@ impl Worker {
         Census {
             clients: self.clients.len(),
             link_roles: pool.links.values().map(|link| link.role.as_str()).collect(),
+            pin_reasons: self.pin_reasons(),
+            waiting_clients: self.hub.link_queue.len(),
         }
     }
 

@@ -36,11 +36,18 @@ pub struct Scanner {
     /// Elements that the current reply still lacks, counting the one being read.
     open: u64,
     state: State,
+    met_error: bool,
 }
 
 impl Scanner {
     pub fn is_between_replies(&self) -> bool {
         self.open == 0
+    }
+
+    /// Whether an error has begun, at any depth, since this was last asked.
+    #[inline]
+    pub fn take_met_error(&mut self) -> bool {
+        std::mem::take(&mut self.met_error)
     }
 
     /// Reads until `wanted` replies have ended, or `input` has.
@@ -70,7 +77,11 @@ impl Scanner {
         let is_extra = kind == b'|' || (kind == b'>' && self.open > 0);
         self.open = self.open.max(1).saturating_add(is_extra.into());
         match kind {
-            b'+' | b'-' | b':' | b'_' | b',' | b'#' | b'(' => Ok(self.read_line(rest)),
+            b'-' => {
+                self.met_error = true;
+                Ok(self.read_line(rest))
+            }
+            b'+' | b':' | b'_' | b',' | b'#' | b'(' => Ok(self.read_line(rest)),
             b'$' | b'=' | b'!' | b'*' | b'~' | b'>' | b'%' | b'|' => {
                 self.read_header(rest, kind, 0, false)
             }

@@ -4,6 +4,7 @@
 //! succeeded, and corrects the replies that describe the link instead of the client.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::{
@@ -60,6 +61,12 @@ impl Session {
             Some(self.apply(*kind, request.as_request(), element, now))
         });
         hide_elements(answer, &hidden)
+    }
+
+    /// Admits a client whose password the proxy has checked. `login` is what its links log in with.
+    pub fn act_as(&mut self, user: Arc<String>, login: Option<Login>) {
+        (self.admission, self.own_user) = (Admission::Admitted, Some(user));
+        self.change_profile().login = login;
     }
 
     pub fn end_transaction(&mut self) {
@@ -121,7 +128,7 @@ impl Session {
     fn reset(&mut self) {
         self.end_transaction();
         self.admission = Admission::Unchecked;
-        self.profile = Rc::default();
+        (self.profile, self.own_user) = (Rc::default(), None);
         self.name = Box::default();
         self.reply_mode = ReplyMode::On;
         self.subscriptions = Subscriptions::default();
@@ -165,14 +172,17 @@ pub fn is_cluster_hello(reply: &[u8]) -> bool {
 }
 
 /// The place and frame of a field's value.
-fn hello_field<'a>(hello: &'a [u8], name: &str) -> Option<(usize, &'a [u8])> {
+pub fn hello_field<'a>(hello: &'a [u8], name: &str) -> Option<(usize, &'a [u8])> {
     let mut elements = frame::aggregate(hello)?.1.enumerate();
     elements.find(|(_, element)| frame::text(element) == Some(name.as_bytes()))?;
     elements.next()
 }
 
 /// A copy of `reply` with the elements that `replace` has a replacement for replaced.
-fn map_elements(reply: &[u8], mut replace: impl FnMut(usize, &[u8]) -> Option<Vec<u8>>) -> Vec<u8> {
+pub fn map_elements(
+    reply: &[u8],
+    mut replace: impl FnMut(usize, &[u8]) -> Option<Vec<u8>>,
+) -> Vec<u8> {
     let Some((header, elements)) = frame::aggregate(reply) else { return reply.to_vec() };
     let (mut out, mut index) = (header.to_vec(), 0);
     for element in elements {

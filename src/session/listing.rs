@@ -28,8 +28,10 @@ lib-name= lib-ver=\n";
 impl Row {
     pub fn of(session: &Session, now: Instant) -> Self {
         let age = now.duration_since(session.connected_at).as_secs();
-        let (address, local_address) =
-            (session.address.to_string(), session.local_address.to_string());
+        let (address, local_address) = match &session.socket_path {
+            Some(path) => (format!("{path}:0"), format!("{path}:0")),
+            None => (session.address.to_string(), session.local_address.to_string()),
+        };
         let mut identity = vec![
             ("id", session.id.to_string()),
             ("addr", address.clone()),
@@ -42,7 +44,12 @@ impl Row {
         identity.extend(session.redirect.map(|id| ("redir", id.to_string())));
         let queued =
             session.transaction.as_ref().map_or(-1, |transaction| transaction.queued as i64);
-        let user = session.profile.user().to_vec();
+        identity.extend(session.own_user.as_ref().map(|user| ("user", user.to_string())));
+        let user = session
+            .own_user
+            .as_ref()
+            .map_or(session.profile.user(), |user| user.as_bytes())
+            .to_vec();
         let state = vec![
             ("db", session.profile.db.to_string()),
             ("sub", session.subscriptions.named.to_string()),

@@ -3,15 +3,18 @@
 mod effect;
 pub mod listing;
 mod owed;
+mod passwords;
 mod profile;
 mod subscriptions;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
-pub use effect::{hello_id, is_cluster_hello};
+pub use effect::{hello_field, hello_id, is_cluster_hello, map_elements};
 pub use owed::{Entry, Owed};
+pub use passwords::Passwords;
 pub use profile::{Login, Profile, Protocol};
 pub use subscriptions::{Confirmations, Sense, Subscriptions};
 
@@ -100,12 +103,16 @@ pub struct Session {
     pub id: u64,
     pub address: SocketAddr,
     pub local_address: SocketAddr,
+    /// The Unix socket that it came in by.
+    pub socket_path: Option<Arc<String>>,
     pub connected_at: Instant,
     pub name: Box<str>,
     pub library: Box<str>,
     pub library_version: Box<str>,
     pub admission: Admission,
     pub profile: Rc<Profile>,
+    /// Who it is, if the proxy checked its password. The profile then has the proxy's login.
+    pub own_user: Option<Arc<String>>,
     pub reply_mode: ReplyMode,
     pub transaction: Option<Box<Transaction>>,
     pub subscriptions: Subscriptions,
@@ -123,12 +130,14 @@ impl Session {
             id,
             address,
             local_address,
+            socket_path: None,
             connected_at: now,
             name: Box::default(),
             library: Box::default(),
             library_version: Box::default(),
             admission: Admission::Unchecked,
             profile: Rc::default(),
+            own_user: None,
             reply_mode: ReplyMode::On,
             transaction: None,
             subscriptions: Subscriptions::default(),
@@ -164,11 +173,19 @@ impl Session {
         queued.unwrap_or(&self.profile)
     }
 
+    /// The user that the next request comes from, as rules and operators know it.
+    #[inline]
+    pub fn user(&self) -> &[u8] {
+        self.own_user
+            .as_ref()
+            .map_or_else(|| self.effective_profile().user(), |user| user.as_bytes())
+    }
+
     pub fn caller(&self) -> Caller<'_> {
         let profile = self.effective_profile();
         Caller {
             id: self.id,
-            user: profile.user(),
+            user: self.user(),
             db: profile.db,
             address: self.address.ip(),
             name: self.name.as_bytes(),

@@ -10,6 +10,12 @@ pub struct Login {
 }
 
 impl Login {
+    /// `None` if neither is given.
+    pub fn of(user: Option<Vec<u8>>, password: Option<Vec<u8>>) -> Option<Self> {
+        (user.is_some() || password.is_some())
+            .then(|| Self { user, password: password.unwrap_or_default() })
+    }
+
     pub fn auth(&self) -> OwnedRequest {
         match &self.user {
             Some(user) => OwnedRequest::new([&b"AUTH"[..], user, &self.password]),

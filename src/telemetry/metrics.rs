@@ -46,8 +46,9 @@ pub(super) fn register<M: Collector + Clone + 'static>(
 }
 
 impl Metrics {
-    pub fn new() -> prometheus::Result<Self> {
+    pub fn new(upstream: &super::UpstreamMetrics) -> prometheus::Result<Self> {
         let registry = Registry::new_custom(Some("redfence".into()), None)?;
+        upstream.register(&registry)?;
         let counter = |name, help| register(&registry, IntCounter::new(name, help));
         let counters = |name, help, labels| {
             register(&registry, IntCounterVec::new(Opts::new(name, help), labels))

@@ -6,8 +6,10 @@ mod latency;
 pub mod log;
 mod memory;
 mod metrics;
+mod upstream;
 
 pub use audit::{Audit, AuditBatch, Event, Report};
 pub use counts::Counts;
 pub use memory::MemoryMetrics;
 pub use metrics::Metrics;
+pub use upstream::UpstreamMetrics;

@@ -227,7 +227,7 @@ impl Watcher {
                 }
                 let replica =
                     known.all_replicas().find(|node| node.host() == host && node.port() == port);
-                replica.cloned().unwrap_or_else(|| Node::new(host, port))
+                replica.cloned().unwrap_or_else(|| self.upstream.node(host, port))
             });
             Some(node.clone())
         };
@@ -255,7 +255,7 @@ impl Watcher {
             .primary_at(host, port)
             .or_else(newcomer)
             .cloned()
-            .unwrap_or_else(|| Node::new(host, port))
+            .unwrap_or_else(|| self.upstream.node(host, port))
     }
 }
 

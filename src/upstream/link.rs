@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use super::AfterLogin;
 use super::Node;
+use super::upkeep::Stillness;
 use crate::net::{Buffer, Socket};
 use crate::resp::{MalformedReply, OwnedRequest, Scanner, frame};
 use crate::session::{ClientKey, Profile, hello_id};
@@ -63,6 +64,8 @@ pub enum LinkError {
     Undiscovered,
     #[error("the server has been replaced")]
     Departed,
+    #[error("the server does not answer")]
+    Silent,
     /// Holds the error reply.
     #[error("the server refused the handshake: {}", frame::text(.0).unwrap_or_default().escape_ascii())]
     Rejected(Vec<u8>),
@@ -117,6 +120,11 @@ pub struct Link {
     pub(super) opened_at: Instant,
     pub(super) used_at: Instant,
     pub(super) dirty: bool,
+    /// For a gate: it has carried a login, or been asked for one.
+    pub(super) met_password: bool,
+    pub(super) stillness: Stillness,
+    /// Held while it counts towards the limit on lent links.
+    pub(super) permit: Option<Rc<()>>,
     batches: VecDeque<Batch>,
     sent: u64,
     /// Requests wait until these are answered, or they might run as the wrong user.
@@ -165,6 +173,9 @@ impl Link {
             opened_at: now,
             used_at: now,
             dirty: false,
+            met_password: false,
+            stillness: Stillness::default(),
+            permit: None,
             batches: VecDeque::new(),
             sent: 0,
             ending: Ending::No,
@@ -189,7 +200,15 @@ impl Link {
     }
 
     pub(super) fn is_connected(&self) -> bool {
-        self.sent > 0
+        self.sent > 0 || self.socket.is_writable()
+    }
+
+    /// Changes when a reply comes in, or the oldest unanswered requests go out.
+    pub(super) fn progress(&self) -> (u32, u64) {
+        (
+            self.socket.reads(),
+            self.batches.get(1).map_or(self.sent, |next| self.sent.min(next.start)),
+        )
     }
 
     /// The requests that the next reply belongs to.
@@ -227,6 +246,7 @@ impl Link {
 
     /// Says that the next request to be queued is a login of this client's, and what follows it.
     pub fn expect_login(&mut self, client: ClientKey, after: AfterLogin, now: Instant) {
+        self.met_password = true;
         self.begin_batch(client, 0, now, Some(after));
     }
 
@@ -267,6 +287,7 @@ impl Link {
 
     pub fn note_id(&mut self, reply: &[u8]) {
         self.id = self.id.or_else(|| hello_id(reply));
+        self.met_password |= reply.starts_with(b"-NOAUTH");
     }
 
     pub fn receive_handshake(&mut self, reply: &[u8]) -> Result<(), LinkError> {
@@ -275,6 +296,7 @@ impl Link {
         if frame::is_error(reply) && !is_reset {
             return Err(LinkError::Rejected(reply.to_vec()));
         }
+        self.node.check_role(reply)?;
         self.note_id(reply);
         self.handshake_replies -= 1;
         Ok(())
@@ -288,9 +310,20 @@ impl Link {
         }
     }
 
+    fn start_of_second_client(&self) -> Option<u64> {
+        let mut batches = self.batches.iter().filter(|batch| batch.client != ClientKey::default());
+        let first = batches.next()?.client;
+        batches.find(|batch| batch.client != first).map(|batch| batch.start)
+    }
+
     pub(super) fn flush(&mut self) -> io::Result<()> {
-        let limit =
-            if self.is_ready() { usize::MAX } else { (self.handshake_bytes - self.sent) as usize };
+        let end = match self.role {
+            _ if !self.is_ready() => Some(self.handshake_bytes),
+            // Until a HELLO has succeeded, there may be a password.
+            Role::Gate if self.met_password || self.id.is_none() => self.start_of_second_client(),
+            _ => None,
+        };
+        let limit = end.map_or(usize::MAX, |end| end.saturating_sub(self.sent) as usize);
         self.sent += self.socket.flush(limit)? as u64;
         if self.ending == Ending::AfterFlush && self.socket.outbox.is_empty() {
             self.ending = Ending::Done;

@@ -3,22 +3,27 @@
 //! Workers carry clients' requests over [`Link`]s, which a [`Pool`] keeps. The control thread does
 //! what is slow or long, such as scans and health checks, over a [`Connection`] of its own.
 
+mod breaker;
 mod cluster;
 mod connection;
+mod dialer;
 mod flush;
+mod gates;
 mod inquiry;
 mod keys;
 mod link;
 mod login;
 mod memory;
 mod monitor;
+mod naming;
 mod node;
 mod pool;
+mod sentinel;
 mod topology;
+mod upkeep;
 mod walk;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use cluster::{ClusterWatch, Hint};
 pub use connection::{CallError, Connection};
@@ -33,25 +38,54 @@ pub use node::Node;
 pub use pool::Pool;
 use tokio::sync::watch;
 pub use topology::Topology;
+pub use upkeep::Tenancy;
 
-use crate::config::UpstreamUrl;
-
-/// For the TCP handshake alone. A server that accepts and then says nothing is busy, not down.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+use self::dialer::Dialer;
+use self::node::Origin;
+use crate::config::{Endpoint, Target, UpstreamConfig, UpstreamUrl};
+use crate::telemetry::UpstreamMetrics;
 
 /// The Redis behind the proxy, as all threads know it.
 pub struct Upstream {
     pub url: UpstreamUrl,
+    dialer: Arc<Dialer>,
     topology: watch::Sender<Arc<Topology>>,
     /// Held for each step of a scan, so that all scans together load Redis as one does.
     scan_turn: tokio::sync::Mutex<()>,
 }
 
 impl Upstream {
-    pub fn new(url: UpstreamUrl) -> Self {
-        let topology =
-            watch::Sender::new(Arc::new(Topology::single(Node::new(&url.host, url.port))));
-        Self { url, topology, scan_turn: tokio::sync::Mutex::default() }
+    /// Asks the sentinels, if there are any, and goes on following the primary on the current runtime.
+    pub async fn start(config: UpstreamConfig) -> anyhow::Result<Arc<Self>> {
+        let dialer = Dialer::new(&config)?;
+        Ok(Self::start_with(config, dialer).await)
+    }
+
+    async fn start_with(config: UpstreamConfig, dialer: Dialer) -> Arc<Self> {
+        let (url, dialer) = (config.url, Arc::new(dialer));
+        let (endpoint, origin) = match url.target.clone() {
+            Target::Server(endpoint) => (endpoint, Origin::Tcp),
+            Target::Unix(path) => (Endpoint { host: path, port: 0 }, Origin::Unix),
+            Target::Sentinel { name, .. } => (Endpoint { host: name, port: 0 }, Origin::Unknown),
+        };
+        let first = Node::new(endpoint, origin, &dialer);
+        let topology = watch::Sender::new(Arc::new(Topology::single(first.clone())));
+        let upstream = Arc::new(Self { url, dialer, topology, scan_turn: Default::default() });
+        if let Target::Sentinel { sentinels, name } = &upstream.url.target {
+            sentinel::follow(&upstream, sentinels, name, config.sentinel_login).await;
+        } else if first.is_named() {
+            tokio::spawn(naming::follow(upstream.clone(), first));
+        }
+        upstream
+    }
+
+    pub fn metrics(&self) -> &UpstreamMetrics {
+        &self.dialer.metrics
+    }
+
+    /// A new node, reached the way that this upstream is.
+    pub fn node(&self, host: &str, port: u16) -> Node {
+        Node::new(Endpoint { host: host.to_owned(), port }, Origin::Tcp, &self.dialer)
     }
 
     pub fn topology(&self) -> Arc<Topology> {
@@ -74,8 +108,25 @@ impl Upstream {
     /// Tells the workers, if it differs. They drop their links to each node that it lacks, so a
     /// node that stays must be a clone of the one in the last topology.
     pub fn set_topology(&self, topology: Topology) {
-        if *self.topology() != topology {
-            self.topology.send_replace(Arc::new(topology));
+        let before = self.topology();
+        if *before == topology {
+            return;
         }
+        let after = Arc::new(topology);
+        self.topology.send_replace(after.clone());
+        // The node that first tells of a cluster has not failed, though it may go by another name now.
+        if before.is_cluster() == after.is_cluster() {
+            let departed = before.primaries().iter().filter(|node| !after.contains(node));
+            departed.for_each(|node| node.departures().send_replace(()));
+        }
+    }
+
+    /// Makes `primary` the only node.
+    fn move_to(&self, primary: Node) {
+        if self.topology().home().origin() != Origin::Unknown {
+            self.metrics().failovers.inc();
+        }
+        tracing::info!(%primary, "following a new primary");
+        self.set_topology(Topology::single(primary));
     }
 }

@@ -8,10 +8,11 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
+use super::breaker::jitter;
 use super::{CallError, Connection, Upstream};
 use crate::command::Table;
-use crate::resp::OwnedRequest;
-use crate::session::{Login, Profile};
+use crate::resp::{OwnedRequest, frame, parse_integer};
+use crate::session::{Login, Profile, hello_field};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// A server that is silent for this long counts as down, until it answers.
@@ -65,11 +66,12 @@ impl Watcher {
             let watch = async {
                 let Err(error) = self.watch_one_connection().await;
                 self.report(Err(error.to_string()));
-                sleep(RETRY_INTERVAL).await;
+                sleep(jitter(RETRY_INTERVAL)).await;
             };
             tokio::select! {
-                () = watch => {}
+                biased;
                 _ = async { topologies.wait_for(|topology| *topology.home() != home).await.map(drop) } => {}
+                () = watch => {}
             }
         }
     }
@@ -78,7 +80,7 @@ impl Watcher {
         let mut connection = Connection::connect(self.upstream.topology().home()).await?;
         self.patiently(self.introduce(&mut connection)).await?;
         loop {
-            match self.patiently(connection.call_raw(&OwnedRequest::new(["PING"]))).await {
+            match self.patiently(connection.ping()).await {
                 Err(CallError::Io(error)) => return Err(error),
                 // A server that wants a password of the proxy still serves its clients.
                 Err(CallError::Refused(text)) if !text.starts_with("NO") => self.report(Err(text)),
@@ -104,6 +106,14 @@ impl Watcher {
         let _ =
             connection.call_raw(&OwnedRequest::new(["HELLO", "2", "SETNAME", "redfence"])).await;
         let _ = self.learn(connection).await;
+        // Without it, heartbeats keep the pace that the operator has set.
+        if let Ok(reply) =
+            connection.call_raw(&OwnedRequest::new(["CONFIG", "GET", "timeout"])).await
+        {
+            let seconds =
+                || parse_integer(frame::text(hello_field(reply, "timeout")?.1)?)?.try_into().ok();
+            self.upstream.dialer.set_server_timeout(seconds().unwrap_or(0));
+        }
         Ok(())
     }
 
@@ -136,14 +146,22 @@ impl Watcher {
     /// Waits for `answer`, and reports the server as down if it is slow to come.
     async fn patiently<T>(&self, answer: impl Future<Output = T>) -> T {
         let mut answer = std::pin::pin!(answer);
-        if let Ok(answer) = timeout(PING_PATIENCE, &mut answer).await {
-            return answer;
+        loop {
+            if let Ok(answer) = timeout(PING_PATIENCE, &mut answer).await {
+                return answer;
+            }
+            self.report(Err("it does not answer".to_owned()));
         }
-        self.report(Err("it does not answer".to_owned()));
-        answer.await
     }
 
     fn report(&self, health: Result<(), String>) {
+        let home = self.upstream.topology().home().clone();
+        if health.is_ok() {
+            home.note_answer(false);
+        } else {
+            home.check();
+            home.doubt();
+        }
         if self.up.send_replace(Some(health.is_ok())) != Some(health.is_ok()) {
             match health {
                 Ok(()) => tracing::info!(upstream = %self.upstream.url, "Redis is up"),

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use mio::net::TcpStream;
 use mio::{Registry, Token};
 use slotmap::{Key, SlotMap};
 
-use super::{CONNECT_TIMEOUT, Link, LinkError, LinkKey, Node, Role, Topology, Upstream};
+use super::{Link, LinkError, LinkKey, Node, Role, Topology, Upstream};
+use crate::config::PoolLimits;
 use crate::net::Socket;
 use crate::session::{ClientKey, Profile};
 
@@ -19,7 +19,6 @@ use crate::session::{ClientKey, Profile};
 const SCRIPT_PATIENCE: Duration = Duration::from_millis(100);
 /// How long a node that has left the topology has to answer what it was sent.
 const DEPARTURE_GRACE: Duration = Duration::from_millis(300);
-const SPARE_LIFE: Duration = Duration::from_secs(10);
 /// How long an unused shared link is kept, and a retired one that a WAIT may still need.
 const IDLE_LIFE: Duration = Duration::from_secs(60);
 
@@ -27,15 +26,19 @@ pub struct Pool {
     pub links: SlotMap<LinkKey, Link>,
     /// This worker's view, so that routing takes no lock.
     pub topology: Arc<Topology>,
+    pub limits: PoolLimits,
     registry: Registry,
     token: fn(LinkKey) -> Token,
     // These three are hints: each use checks that the link is still there in that role.
-    shared: HashMap<(Node, Rc<Profile>), LinkKey>,
-    spares: HashMap<(Node, Rc<Profile>), Vec<LinkKey>>,
-    gate: LinkKey,
+    pub(super) shared: HashMap<(Node, Rc<Profile>), LinkKey>,
+    pub(super) spares: HashMap<(Node, Rc<Profile>), Vec<LinkKey>>,
+    pub(super) gates: Vec<LinkKey>,
     /// Links with something to send at the end of this turn.
     dirty: Vec<LinkKey>,
     last_written: LinkKey,
+    pub(super) permits: HashMap<Node, Rc<()>>,
+    pub(super) tended_at: Instant,
+    pub(super) top_up_from: Instant,
 }
 
 impl Pool {
@@ -43,13 +46,17 @@ impl Pool {
         Self {
             links: SlotMap::default(),
             topology: upstream.topology(),
+            limits: upstream.dialer.limits,
             registry,
             token,
             shared: HashMap::default(),
             spares: HashMap::default(),
-            gate: LinkKey::null(),
+            gates: Vec::new(),
             dirty: Vec::new(),
             last_written: LinkKey::null(),
+            permits: HashMap::default(),
+            tended_at: Instant::now(),
+            top_up_from: Instant::now(),
         }
     }
 
@@ -62,9 +69,6 @@ impl Pool {
         self.topology = topology;
         let departed = self.links.iter().filter(|(_, link)| is_misplaced(link, &self.topology));
         let mut departed: Vec<_> = departed.map(|(key, _)| key).collect();
-        if departed.contains(&self.gate) {
-            self.gate = LinkKey::null();
-        }
         departed.retain(|&key| {
             let link = &mut self.links[key];
             link.trail.lost.set(true);
@@ -111,13 +115,7 @@ impl Pool {
         Ok(key)
     }
 
-    pub fn gate(&mut self, now: Instant) -> io::Result<LinkKey> {
-        if !self.links.contains_key(self.gate) {
-            self.gate = self.open(&self.home(), Role::Gate, Rc::default(), now)?;
-        }
-        Ok(self.gate)
-    }
-
+    /// Fails with `QuotaExceeded` while the node has as many lent links as it may.
     pub fn lend(
         &mut self,
         node: &Node,
@@ -132,6 +130,7 @@ impl Pool {
                 return Ok(key);
             }
         }
+        self.make_room(node, now)?;
         self.open(node, Role::Private(client), profile.clone(), now)
     }
 
@@ -140,6 +139,7 @@ impl Pool {
         let Some(link) = self.links.get_mut(key) else { return };
         if link.reusable {
             (link.role, link.profile, link.used_at) = (Role::Spare, profile.clone(), now);
+            link.permit = Some(self.permits.entry(link.node.clone()).or_default().clone());
             self.spares.entry((link.node.clone(), profile.clone())).or_default().push(key);
         } else {
             self.abandon(key, now);
@@ -217,7 +217,7 @@ impl Pool {
     pub fn unreachable(&self, now: Instant) -> Vec<LinkKey> {
         let late = self.links.iter().filter(|(_, link)| {
             let lingers = link.is_ending() && now - link.used_at > DEPARTURE_GRACE;
-            (!link.is_connected() && link.age(now) > CONNECT_TIMEOUT)
+            (!link.is_connected() && link.age(now) > self.limits.connect_timeout)
                 || (lingers && is_misplaced(link, &self.topology))
                 || (lingers && link.role == Role::Retired && now - link.used_at > IDLE_LIFE)
         });
@@ -229,12 +229,14 @@ impl Pool {
     /// A shared link stays while any client has its profile: the password may have changed since,
     /// which in Redis does not affect those already connected.
     pub fn reclaim(&mut self, now: Instant, is_in_use: impl Fn(&Profile) -> bool) {
-        self.links.retain(|_, link| {
+        self.top_up(now);
+        self.links.retain(|key, link| {
             let unused_for = now - link.used_at;
             match link.role {
                 _ if !link.is_idle() || link.is_ending() => true,
-                Role::Private(_) | Role::Gate => true,
-                Role::Spare => unused_for < SPARE_LIFE,
+                Role::Private(_) => true,
+                Role::Gate if self.gates.first() == Some(&key) => true,
+                Role::Spare | Role::Gate => unused_for < self.limits.idle_timeout,
                 Role::Retired => unused_for < IDLE_LIFE && Rc::strong_count(&link.trail) > 1,
                 Role::Shared if unused_for < IDLE_LIFE => true,
                 Role::Shared => {
@@ -250,19 +252,21 @@ impl Pool {
         });
     }
 
-    fn open(
+    pub(super) fn open(
         &mut self,
         node: &Node,
         role: Role,
         profile: Rc<Profile>,
         now: Instant,
     ) -> io::Result<LinkKey> {
-        let address =
-            node.address().ok_or_else(|| io::Error::other("its name does not resolve"))?;
+        let stream = node.dial()?;
+        let is_limited = matches!(role, Role::Private(_) | Role::Spare);
+        let permit = is_limited.then(|| self.permits.entry(node.clone()).or_default().clone());
         self.links.try_insert_with_key(|key| {
-            let socket =
-                Socket::new(TcpStream::connect(address)?, &self.registry, (self.token)(key))?;
-            Ok(Link::new(key, node.clone(), socket, role, profile, now))
+            let socket = Socket::new(stream, &self.registry, (self.token)(key))?;
+            let mut link = Link::new(key, node.clone(), socket, role, profile, now);
+            link.permit = permit;
+            Ok(link)
         })
     }
 }

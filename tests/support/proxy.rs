@@ -95,7 +95,8 @@ impl ProxyBuilder {
 
 fn listening(log: &str) -> Option<(SocketAddr, SocketAddr)> {
     let (line, _) = log.split_once("listening ")?.1.split_once('\n')?;
-    let addr = |field| line.split(' ').find_map(|word| word.strip_prefix(field)?.parse().ok());
+    let addr =
+        |field| line.split([' ', ',']).find_map(|word| word.strip_prefix(field)?.parse().ok());
     Some((addr("clients=")?, addr("admin=")?))
 }
 

@@ -29,6 +29,7 @@ pub(super) struct Lane {
     pub(super) subscriptions: Subscriptions,
     pub(super) is_replica: bool,
     resting_until: Option<Instant>,
+    waiting_since: Option<Instant>,
     wrote_on: Option<Rc<Trail>>,
 }
 
@@ -58,6 +59,7 @@ impl Router {
                 subscriptions: Subscriptions::default(),
                 is_replica: self.topology.all_replicas().any(|replica| replica == node),
                 resting_until: None,
+                waiting_since: None,
                 wrote_on: None,
             });
             self.lanes.len() - 1
@@ -127,7 +129,7 @@ impl Router {
         };
         match link {
             Ok(link) => {
-                lane.link = Some(link);
+                (lane.link, lane.waiting_since) = (Some(link), None);
                 lane.warming = lane.is_replica || !hub.pool.links[link].is_ready();
                 if lane.warming {
                     let request = if lane.is_replica { WARM_UP_REPLICA } else { WARM_UP };
@@ -136,6 +138,9 @@ impl Router {
                 return !lane.warming;
             }
             Err(_) if lane.is_replica => lane.rest(hub.now()),
+            Err(error) if error.kind() == std::io::ErrorKind::QuotaExceeded => {
+                self.failure = hub.retry_for_link(owner.key, &mut lane.waiting_since);
+            }
             Err(error) => {
                 hub.note_outage(&error);
                 self.failure = Some(unreachable_error());
