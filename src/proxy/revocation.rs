@@ -54,7 +54,7 @@ impl Worker {
 
     /// `link` has failed. `answer` is what its clients get, and `None` if Redis refused its login.
     pub(super) fn lose_witness(&mut self, link: &Link, answer: Option<&[u8]>) {
-        if link.profile.login.is_none() {
+        if link.profile.login.is_none() || !link.trail.lost.get() {
             return;
         }
         if let Some(answer) = answer {

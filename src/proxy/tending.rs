@@ -3,7 +3,7 @@
 use super::client::{Client, Gait};
 use super::worker::Worker;
 use crate::session::ClientKey;
-use crate::upstream::{Role, Tenancy};
+use crate::upstream::{Link, Role, Tenancy};
 
 /// Why a client has a link of its own.
 pub const PIN_REASONS: [&str; 8] = [
@@ -77,7 +77,7 @@ impl Worker {
     }
 
     /// Each lent link, with its client.
-    fn tenants(&self) -> impl Iterator<Item = (&Client, &crate::upstream::Link)> {
+    fn tenants(&self) -> impl Iterator<Item = (&Client, &Link)> {
         self.hub.pool.links.values().filter_map(|link| match link.role {
             Role::Private(owner) => Some((self.clients.get(owner)?, link)),
             _ => None,

@@ -60,7 +60,7 @@ impl Node {
         let is_new = self.origin() != Origin::Unknown
             && self.breaker().wanted_at.replace(Instant::now()).is_none();
         if is_new {
-            self.dialer().control.spawn(self.clone().probe_while_wanted());
+            self.dialer().control.spawn(self.clone().probe_until_departure());
         }
     }
 
@@ -115,7 +115,19 @@ impl Node {
         before
     }
 
-    async fn probe_while_wanted(self) {
+    async fn probe_until_departure(self) {
+        let mut departures = self.departures().subscribe();
+        tokio::select! {
+            biased;
+            _ = departures.changed() => {
+                self.set_state(State::Closed);
+                self.breaker().wanted_at = None;
+            }
+            () = self.probe_while_wanted() => {}
+        }
+    }
+
+    async fn probe_while_wanted(&self) {
         let mut backoff = BACKOFF.0;
         loop {
             let started = Instant::now();

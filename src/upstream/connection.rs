@@ -1,6 +1,7 @@
 //! A plain request-and-reply connection, for the proxy's own commands.
 
 use std::io::{self, ErrorKind};
+use std::time::Duration;
 
 use redis_protocol::resp2::decode::decode;
 use redis_protocol::resp2::types::OwnedFrame;
@@ -173,10 +174,7 @@ async fn dial_tcp(node: &Node) -> io::Result<TcpStream> {
     Err(failure)
 }
 
-async fn within<T>(
-    patience: std::time::Duration,
-    step: impl Future<Output = io::Result<T>>,
-) -> io::Result<T> {
+async fn within<T>(patience: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     timeout(patience, step).await.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()))
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::node::Origin;
-use super::{Node, Upstream};
+use super::{Node, Topology, Upstream};
 
 const LEAST_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -21,7 +21,7 @@ pub(super) async fn follow(upstream: Arc<Upstream>, mut node: Node) {
             node.address().filter(|address| known.contains(address)).or(known.first().copied());
         if let Some(&new) = addresses.first() {
             // In a cluster, the slot map says where the nodes are.
-            let is_alone = *upstream.topology() == super::Topology::single(node.clone());
+            let is_alone = *upstream.topology() == Topology::single(node.clone());
             if is_alone && old.is_some_and(|old| !addresses.contains(&old)) {
                 node = Node::new(node.endpoint().clone(), Origin::Tcp, &upstream.dialer);
                 node.set_address(new);

@@ -14,6 +14,8 @@ mod process;
 mod proxy;
 mod redis;
 mod reply;
+mod sentinel;
+mod tls;
 
 use std::time::{Duration, Instant};
 
@@ -25,6 +27,8 @@ pub use process::{Port, Process};
 pub use proxy::{Proxy, ProxyBuilder, redfence};
 pub use redis::Redis;
 pub use reply::Reply;
+pub use sentinel::Sentinel;
+pub use tls::{Authority, Wire};
 
 /// How long anything may take before a test gives up. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(30);

@@ -106,6 +106,10 @@ impl Client {
                 // LOADING would invite a second try of what ran behind the redirected request.
                 return self.cut_off(hub);
             }
+            if self.blocking && self.socket.has_hung_up() && router.waits_for_link() {
+                // It would take an element that nobody receives.
+                return self.cut_off(hub);
+            }
             router.start_jobs(hub, owner);
             if self.blocking && self.socket.has_hung_up() && router.own {
                 router.parts.iter().filter_map(Part::link).for_each(|link| hub.pool.end(link));

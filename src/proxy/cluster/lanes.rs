@@ -92,6 +92,10 @@ impl Router {
         self.lanes.iter().any(|lane| lane.warming)
     }
 
+    pub(super) fn waits_for_link(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.waiting_since.is_some())
+    }
+
     /// Whether the lane can carry a part now. If not, something has been done about it.
     #[inline]
     pub(super) fn prepare_lane(&mut self, hub: &mut Hub, owner: Owner<'_>, index: usize) -> bool {
@@ -140,6 +144,7 @@ impl Router {
             Err(_) if lane.is_replica => lane.rest(hub.now()),
             Err(error) if error.kind() == std::io::ErrorKind::QuotaExceeded => {
                 self.failure = hub.retry_for_link(owner.key, &mut lane.waiting_since);
+                self.stalled |= self.failure.is_none();
             }
             Err(error) => {
                 hub.note_outage(&error);
