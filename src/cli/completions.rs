@@ -7,9 +7,6 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  redfence completions bash > ~/.local/share/bash-completion/completions/redfence
-  redfence completions fish > ~/.config/fish/completions/redfence.fish")]
 pub struct Args {
     #[arg(ignore_case = true)]
     shell: Shell,

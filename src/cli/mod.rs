@@ -3,6 +3,8 @@
 mod acl;
 mod check;
 mod completions;
+mod doctor;
+mod examples;
 mod explain;
 mod report;
 mod run;
@@ -14,21 +16,31 @@ use clap::Parser;
 
 /// A Redis safety proxy: refuses or rewrites what is dangerous, and names the client responsible.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = examples::MAIN)]
 enum Cli {
     /// Run the proxy
+    #[command(after_help = examples::RUN)]
     Run(Box<run::Args>),
     /// Validate rule files and run their tests
+    #[command(after_help = examples::CHECK)]
     Check(check::Args),
     /// Show which rule decides a command, and what would be sent
+    #[command(after_help = examples::EXPLAIN)]
     Explain(explain::Args),
     /// Print what a running proxy refused, or would refuse, as rules to paste
+    #[command(after_help = examples::REPORT)]
     Report(report::Args),
+    /// Check a server before a rollout, and say how to fix each finding
+    #[command(after_help = examples::DOCTOR)]
+    Doctor(doctor::Args),
     /// Print the JSON Schema of a rule file or of the config file
+    #[command(after_help = examples::SCHEMA)]
     Schema(schema::Args),
     /// Print the Redis ACL that backs the rules up on the server
+    #[command(after_help = examples::ACL)]
     Acl(acl::Args),
     /// Print a completion script for a shell
+    #[command(after_help = examples::COMPLETIONS)]
     Completions(completions::Args),
 }
 
@@ -38,6 +50,7 @@ pub fn main() -> ExitCode {
         Cli::Check(args) => check::run(args),
         Cli::Explain(args) => explain::run(args),
         Cli::Report(args) => report::run(args),
+        Cli::Doctor(args) => doctor::run(args),
         Cli::Schema(args) => schema::run(args),
         Cli::Acl(args) => acl::run(args),
         Cli::Completions(args) => completions::run(args),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-use super::{PoolLimits, SentinelLogin, Settings, Target, UpstreamTls, UpstreamUrl};
+use super::{PoolLimits, Secret, SentinelLogin, Settings, Target, UpstreamTls, UpstreamUrl};
 use crate::session::Login;
 
 #[derive(Clone)]
@@ -18,6 +18,10 @@ pub struct UpstreamConfig {
 /// What a command that only visits Redis takes beside its URL.
 #[derive(Clone, Default, clap::Args)]
 pub struct UpstreamArgs {
+    /// The password for Redis, in place of one in the URL
+    #[arg(long, env = "REDFENCE_UPSTREAM_PASSWORD", value_name = "PASSWORD")]
+    #[arg(hide_env_values = true)]
+    upstream_password: Option<Secret>,
     #[command(flatten)]
     tls: UpstreamTls,
     #[command(flatten)]
@@ -26,9 +30,14 @@ pub struct UpstreamArgs {
 
 impl UpstreamArgs {
     pub fn with_url(self, url: &str) -> anyhow::Result<UpstreamConfig> {
-        let (upstream, upstream_tls, sentinel) = (Some(url.to_owned()), self.tls, self.sentinel);
-        let given = Settings { upstream, upstream_tls, sentinel, ..Settings::default() };
+        let given = Settings { upstream: Some(url.to_owned()), ..self.into() };
         UpstreamConfig::load(given, Settings::default(), Path::new(""), 1)
+    }
+}
+
+impl From<UpstreamArgs> for Settings {
+    fn from(UpstreamArgs { upstream_password, tls, sentinel }: UpstreamArgs) -> Self {
+        Self { upstream_password, upstream_tls: tls, sentinel, ..Self::default() }
     }
 }
 

@@ -5,7 +5,9 @@ mod support;
 
 mod check;
 mod docs;
+mod doctor;
 mod explain;
+mod help;
 mod redis;
 
 use std::path::Path;
