@@ -20,14 +20,48 @@ install_package() {
 # need PROGRAM PACKAGE: installs the package if the program is missing.
 need() { have "$1" || install_package "$2"; }
 
+# Programs that the scripts fetch without installing them on the machine.
+tools=$PWD/target/tools
+PATH=$PATH:$tools/bin
+
+# Unpacks Debian's package, because installing it would start a service.
+need_prometheus() {
+  have prometheus && have promtool && return
+  have apt-get || die "This needs Prometheus and promtool. Install them, and run this again."
+  say "Unpacking Debian's prometheus into $tools"
+  local unpacked
+  unpacked=$(mktemp -d)
+  as_root apt-get update -qq
+  (
+    cd "$unpacked" || exit
+    # Since Debian 13, promtool has a package of its own.
+    apt-cache depends prometheus | { echo prometheus; grep -o 'promtool$' || true; } |
+      xargs apt-get download -qq -o APT::Sandbox::User="$(id -un)"
+    for package in ./*.deb; do dpkg-deb --extract "$package" .; done
+  )
+  install -D -t "$tools/bin" "$unpacked"/usr/bin/{prometheus,promtool}
+  rm -rf "$unpacked"
+}
+
+# need_from_conda PROGRAM PACKAGE
+need_from_conda() {
+  have "$1" && return
+  have micromamba || die "This needs $1. Install it, or micromamba, and run this again."
+  say "Installing conda-forge's $2 into $tools"
+  micromamba create --quiet --yes --prefix "$tools/$2" --channel conda-forge "$2"
+  mkdir -p "$tools/bin"
+  ln -sf "../$2/bin/$1" "$tools/bin/$1"
+}
+
 need_rust() {
   have cargo || die "This needs Rust: https://rustup.rs"
   need cc build-essential
 }
 
-# Builds the binary, and sets $redfence to its path.
+# Builds the binary, and sets $redfence to its path. Arguments go to `cargo build`.
+# shellcheck disable=SC2120
 build() {
-  redfence=$(cargo build --locked --bin redfence --message-format json-render-diagnostics |
+  redfence=$(cargo build --locked --bin redfence "$@" --message-format json-render-diagnostics |
     sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 }
 
@@ -79,15 +113,28 @@ start_redis() {
   wait_for 'Ready to accept' "$scratch/redis.log" "$redis_pid"
 }
 
-# start_proxy REDIS_PORT PORT ADMIN_PORT: the proxy with no configuration. Port 0 is any free port.
+# start_proxy REDIS_PORT PORT ADMIN_PORT [FLAG...]: the proxy with no other settings. Port 0 is any free port.
 # Sets $proxy_pid, $proxy_port and $admin_port.
 # shellcheck disable=SC2034 # The caller reads them.
 start_proxy() {
   unset "${!REDFENCE_@}"
+  rm -f "$scratch/proxy.log"
   NO_COLOR=1 RUST_LOG=info "$redfence" run --upstream "redis://127.0.0.1:$1" \
-    --listen "127.0.0.1:$2" --admin "127.0.0.1:$3" >"$scratch/proxy.log" 2>&1 &
+    --listen "127.0.0.1:$2" --admin "127.0.0.1:$3" "${@:4}" >"$scratch/proxy.log" 2>&1 &
   proxy_pid=$!
   wait_for 'listening' "$scratch/proxy.log" "$proxy_pid"
   proxy_port=$(sed -n 's/.*listening.*clients=127.0.0.1:\([0-9]*\).*/\1/p' "$scratch/proxy.log")
   admin_port=$(sed -n 's/.*listening.*admin=127.0.0.1:\([0-9]*\).*/\1/p' "$scratch/proxy.log")
+}
+
+# try_proxy REDIS_PORT [FLAG...]: sees that $redfence forwards, rewrites, refuses and stops.
+try_proxy() {
+  local said
+  start_proxy "$1" 0 0 "${@:2}"
+  said=$(printf '%s\n' 'SET probe 1' 'KEYS prob?' FLUSHALL 'GET probe' | redis-cli -p "$proxy_port")
+  [[ $said == OK?probe?NOPERM\ redfence:*1 ]] || die "The proxy said: $said"
+  [[ $(redis-cli -p "$1" INFO commandstats) != *cmdstat_keys:* ]] || die "KEYS reached Redis."
+  kill "$proxy_pid"
+  wait "$proxy_pid"
+  echo "It forwards, rewrites KEYS, refuses FLUSHALL, and exits 0 on SIGTERM."
 }

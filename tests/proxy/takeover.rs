@@ -1,6 +1,6 @@
 //! Ports that outlive a process: `--takeover`, and systemd's socket activation.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::support::{Client, PATIENCE, Port, Proxy, ProxyBuilder, Redis, eventually, get};
+use crate::support::{
+    Authority, Client, PATIENCE, Port, Proxy, ProxyBuilder, Redis, Wire, eventually, get,
+};
 
 fn on_ports_of(old: &Proxy, new: ProxyBuilder) -> ProxyBuilder {
     new.args(&["--listen", &old.addr.to_string(), "--admin", &old.admin.to_string()])
@@ -114,6 +116,30 @@ fn new_clients_reach_the_new_process_while_the_old_one_drains() {
     new.client().call("RPUSH jobs x");
     assert_eq!(blocked.read().items()[1].text(), "x");
     assert!(old.process.wait_for_exit().success());
+}
+
+#[test]
+fn tls_ports_and_unix_sockets_are_handed_over_and_drained_too() {
+    let (redis, authority) = (Redis::start(), Authority::certifying("127.0.0.1"));
+    let (dir, tls, admin) = (tempfile::TempDir::new().unwrap(), Port::reserve(), Port::reserve());
+    let path = format!("{}/proxy.sock", dir.path().display());
+    let start = || {
+        Proxy::before(&redis)
+            .args(&["--listen", &format!("127.0.0.1:0,tls://{},unix://{path}", tls.addr())])
+            .args(&["--tls-cert", &authority.path("cert"), "--tls-key", &authority.path("key")])
+            .args(&["--admin", &admin.addr().to_string(), "--shutdown-grace", "3s", "--takeover"])
+            .start()
+    };
+    let mut old = start();
+    let (mut secure, mut local) = (authority.client(tls.addr(), None), Wire::unix(&path));
+    assert_eq!((secure.call("INCR a").int(), local.call("INCR a").int()), (1, 2));
+
+    let _new = start();
+    assert!(old.process.wait_for_exit().success());
+    // rustls reports an end without close_notify as an error.
+    assert_eq!((secure.0.read(&mut [0]).unwrap(), local.0.read(&mut [0]).unwrap()), (0, 0));
+    assert_eq!(authority.client(tls.addr(), None).call("INCR a").int(), 3);
+    assert_eq!(Wire::unix(&path).call("INCR a").int(), 4);
 }
 
 #[test]

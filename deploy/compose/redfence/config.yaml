@@ -1,0 +1,2 @@
+upstream: redis://redis:6379
+rules: rules.d

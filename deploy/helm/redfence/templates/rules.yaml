@@ -1,0 +1,14 @@
+{{- if not .Values.existingRules }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "redfence.name" . }}-rules
+  labels: {{- include "redfence.labels" . | nindent 4 }}
+data:
+  {{- range $name, $text := .Values.rules }}
+  {{- if not (regexMatch "(?i)^[^.].*\\.ya?ml$" $name) }}
+  {{- fail (printf "rules: %s would not be read, because its name does not end in .yaml" $name) }}
+  {{- end }}
+  {{- dict $name (ternary $text (toYaml $text) (kindIs "string" $text)) | toYaml | nindent 2 }}
+  {{- end }}
+{{- end }}
