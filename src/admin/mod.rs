@@ -1,12 +1,16 @@
 //! The HTTP port. It only tells: rule files are the one way to change what the proxy does.
 
 mod big_keys;
+mod clients;
+mod findings;
 mod hot_keys;
 mod patterns;
 mod ranking;
 mod refusals;
 mod report;
 mod rules;
+mod slowlog;
+mod sources;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -35,6 +39,10 @@ pub async fn serve(
         .route("/api/big-keys", get(big_keys::get))
         .route("/api/hot-keys", get(hot_keys::get))
         .route("/api/patterns", get(patterns::get))
+        .route("/api/clients", get(clients::get))
+        .route("/api/findings", get(findings::get))
+        .route("/api/slowlog", get(slowlog::get))
+        .route("/api/sources", get(sources::get))
         .route("/api/refusals", get(refusals::get))
         .route("/api/report", get(report::get))
         .route("/api/rules", get(rules::get))

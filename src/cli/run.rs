@@ -13,7 +13,7 @@ use crate::command::Table;
 use crate::config::{Config, Settings, rule_files};
 use crate::net::{Listener, Ports};
 use crate::proxy::{self, Reloader, Services, Shutdown};
-use crate::telemetry::{self, Audit, Metrics};
+use crate::telemetry::{self, Audit, Clients, Metrics};
 use crate::upstream::{ClusterWatch, KeysQueue, MemoryWatch, Monitor, Upstream};
 
 /// How long the start waits for the first word from Redis, so that the first client finds its address known.
@@ -82,6 +82,7 @@ async fn serve(config: Config, mut ports: Ports, takeover: bool) -> anyhow::Resu
 
     let services = Arc::new(Services {
         keys: KeysQueue::start(upstream.clone(), config.keys_budget),
+        clients: Clients::new(&config, &metrics)?,
         audit: Audit::new(config.audit_log.as_deref(), &metrics)?,
         loaded: reloader.subscribe(),
         stopping: false.into(),

@@ -1,6 +1,7 @@
 //! The settings of a running proxy, and the files that they name.
 
 mod access;
+mod clients;
 mod listen;
 mod pool;
 pub mod rule_files;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 pub use access::{ClientPassword, ListenTls, SentinelLogin, UpstreamTls};
 use anyhow::{Context, ensure};
+pub use clients::ClientLimits;
 pub use listen::Listen;
 pub use pool::{PoolLimits, PoolSettings};
 pub use secret::Secret;
@@ -50,6 +52,7 @@ pub struct Config {
     pub pooling: Pooling,
     pub protected_mode: bool,
     pub announce: Option<(String, u16)>,
+    pub clients: ClientLimits,
     pub keys_budget: KeysBudget,
 }
 
@@ -94,6 +97,7 @@ impl Config {
             pooling: given.pooling.or(file.pooling).unwrap_or(Pooling::Shared),
             protected_mode: given.protected_mode.or(file.protected_mode).unwrap_or(true),
             announce: given.announce.or(file.announce).as_deref().map(host_and_port).transpose()?,
+            clients: file.clients.limits()?,
             keys_budget: KeysBudget {
                 keys: file.keys_budget.keys.unwrap_or(1_000_000),
                 bytes: file.keys_budget.bytes.map_or(64 * 1024 * 1024, |size| size.0 as usize),

@@ -7,6 +7,7 @@ use clap::builder::BoolishValueParser;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::clients::ClientSettings;
 use super::{ClientPassword, ListenTls, PoolSettings, Secret, SentinelLogin, UpstreamTls};
 use crate::rules::units::{Period, Size};
 
@@ -39,7 +40,7 @@ pub struct Settings {
     #[arg(long, env = "REDFENCE_ADMIN", value_name = "ADDR")]
     pub admin: Option<String>,
 
-    /// How many threads serve clients [default: one per CPU, at most 4]
+    /// How many threads serve clients [default: one per CPU, or per whole CPU of a quota; at most 4]
     #[arg(long, env = "REDFENCE_WORKERS", value_name = "N")]
     pub workers: Option<NonZeroU16>,
 
@@ -104,6 +105,11 @@ pub struct Settings {
     #[arg(skip)]
     #[serde(default)]
     pub pool: PoolSettings,
+
+    /// How many clients there may be, and what each may cost.
+    #[arg(skip)]
+    #[serde(default)]
+    pub clients: ClientSettings,
 
     /// How much one rewritten KEYS may take before it is refused.
     #[arg(skip)]

@@ -65,6 +65,11 @@ impl Buffer {
         self.start = 0;
         keep_spare(std::mem::take(&mut self.data));
     }
+
+    /// Frees the memory that this thread has kept for reuse.
+    pub fn release_spares() {
+        SPARES.take();
+    }
 }
 
 fn take_spare() -> Vec<u8> {

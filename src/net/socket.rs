@@ -91,6 +91,10 @@ impl Socket {
         self.writable
     }
 
+    pub fn is_handshaking(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.is_handshaking())
+    }
+
     /// Changes whenever bytes are read.
     pub fn reads(&self) -> u32 {
         self.reads

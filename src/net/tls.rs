@@ -28,6 +28,10 @@ impl Tls {
         })
     }
 
+    pub(super) fn is_handshaking(&self) -> bool {
+        self.connection.is_handshaking()
+    }
+
     /// Room for ciphertext, and for all that it can decrypt to, with a record begun earlier.
     pub(super) fn divide(scratch: &mut [u8]) -> (&mut [u8], &mut [u8]) {
         scratch.split_at_mut(scratch.len() / 2 - RECORD)

@@ -74,6 +74,9 @@ impl Worker {
                     io::Result::Ok(Client::new(key, socket, session, &worker.hub.services.config))
                 });
                 worker.hub.counts.connections += u64::from(adopted.is_ok());
+                if let Ok(key) = adopted {
+                    worker.clients[key].take_seat(&mut worker.hub);
+                }
             };
             match id as usize % self.hub.workers.count() {
                 0 => adopt(self),

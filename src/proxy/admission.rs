@@ -56,7 +56,7 @@ impl Client {
         let hello = OwnedRequest::new(["HELLO", "2"]);
         let _ = self.ask_gate(hub, &[], hello.as_request(), |client, hub, reply| {
             if reply.starts_with(b"-NOAUTH") {
-                (client.session.admission, client.unscreened) = (Admission::Locked, false);
+                client.lock_out(hub);
             } else if frame::is_error(reply) {
                 client.start_failing(hub, reply.to_vec());
             } else if client.unscreened {
@@ -65,6 +65,7 @@ impl Client {
                 client.gait = Gait::Closing;
             } else {
                 client.session.admission = Admission::Admitted;
+                client.take_user_seat(hub);
             }
         });
     }

@@ -4,22 +4,23 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::backlog::Backlog;
 use super::cluster::Router;
 use super::failure::Failing;
 use super::hub::Hub;
 use super::input::Input;
 use super::leaving::Leaving;
 use super::rewrites::Scanning;
+use super::seat::Seat;
+use super::slow::Stopwatch;
+use super::stall::Uptake;
 use super::upkeep::Upkeep;
 use crate::command::CommandId;
 use crate::config::{Config, Pooling};
 use crate::net::Socket;
 use crate::rules::Verdict;
-use crate::session::{ClientKey, Entry, Owed, Session};
+use crate::session::{ClientKey, Entry, Owed, Session, Window};
 use crate::upstream::{LinkKey, Trail};
-
-/// With this much unsent, a client's requests wait, and so do the replies on a link of its own.
-const BACKLOG: usize = 1024 * 1024;
 
 /// What goes on when a reply that the proxy asked for has come.
 pub(super) type Then = Box<dyn FnOnce(&mut Client, &mut Hub, &[u8])>;
@@ -45,6 +46,13 @@ pub(super) struct Client {
     pub(super) session: Session,
     pub(super) owed: Owed<Then>,
     pub(super) gait: Gait,
+    pub(super) window: Window,
+    pub(super) backlog: Backlog,
+    pub(super) uptake: Uptake,
+    pub(super) stopwatch: Stopwatch,
+    pub(super) seat: Seat,
+    /// The sweeps look at it.
+    pub(super) watched: bool,
     /// Where its requests in flight are, or the last ones were.
     pub(super) link: LinkKey,
     /// The link lent to it, which then carries all its requests.
@@ -89,6 +97,12 @@ impl Client {
             input: Input::default(),
             owed: Owed::default(),
             gait: Gait::Running,
+            window: Window::default(),
+            backlog: Backlog::default(),
+            uptake: Uptake::default(),
+            stopwatch: Stopwatch::new(session.connected_at),
+            seat: Seat::default(),
+            watched: false,
             link: LinkKey::default(),
             own_link: None,
             keeps_own_link: config.pooling == Pooling::Dedicated,
@@ -125,7 +139,12 @@ impl Client {
     #[inline]
     pub(super) fn serve(&mut self, hub: &mut Hub, scratch: &mut [u8]) {
         self.scheduled = false;
+        self.window.adjust(self.owed.len(), !self.input.is_at_rest());
+        if self.owed.is_empty() {
+            self.stopwatch.forget_commands();
+        }
         self.read_requests(hub, scratch);
+        self.window.note_in_flight(self.owed.len());
         if self.router.is_some() {
             self.run_router(hub);
         }
@@ -144,28 +163,24 @@ impl Client {
         let was_backlogged = self.is_backlogged();
         if self.failing.is_none() || was_backlogged {
             match self.socket.flush(usize::MAX) {
-                Ok(sent) => hub.counts.bytes_out += sent as u64,
+                Ok(sent) => {
+                    hub.counts.bytes_out += sent as u64;
+                    self.uptake.sent += sent as u64;
+                }
                 Err(_) => self.go_deaf(hub),
             }
         }
         if self.deaf {
             self.socket.outbox.clear();
         }
-        if was_backlogged && !self.is_backlogged() {
-            hub.ready_links.extend(self.own_links());
-            self.schedule(hub);
-        }
-        if self.socket.is_readable() && self.wants_input() {
+        self.review_backlog(hub, was_backlogged);
+        self.watch(hub);
+        if self.socket.is_readable() && self.wants_input(hub) {
             self.schedule(hub);
         }
         let is_over =
             self.gait == Gait::Closing && self.owed.is_empty() && self.socket.outbox.is_empty();
         if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    }
-
-    #[inline]
-    pub(super) fn is_backlogged(&self) -> bool {
-        self.socket.outbox.len() > BACKLOG
     }
 
     /// Answers the request in hand, after all earlier ones.
@@ -193,6 +208,8 @@ impl Client {
         }
         if self.gait == Gait::Answering && held == Gait::Preparing {
             self.gait = held;
+        } else if self.gait == Gait::Running && held == Gait::Answering && self.owed.is_empty() {
+            self.time_own_answer(hub);
         }
         self.schedule(hub);
     }

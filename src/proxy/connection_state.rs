@@ -13,6 +13,9 @@ pub(super) fn following(call: Call<'_>) -> impl FnOnce(&mut Client, &mut Hub, &[
     let (kind, request) = (call.kind, call.request.to_owned());
     move |client, hub, reply| {
         let answer = client.session.apply(kind, request.as_request(), reply, hub.now());
+        if !client.take_user_seat(hub) {
+            return;
+        }
         client.answer(&answer);
         if matches!(kind, Kind::Auth | Kind::Hello | Kind::Select) {
             client.ask_for_witness(hub);

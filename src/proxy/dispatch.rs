@@ -65,6 +65,7 @@ impl Client {
         };
         if step == Step::Taken {
             hub.counts.commands[call.command.id.index()] += 1;
+            self.stopwatch.note_command(call.command.id);
         }
         step
     }
@@ -233,6 +234,7 @@ impl Client {
                 self.forward(hub, call)
             }
             Kind::Unknown => {
+                self.report_stray_header(hub, call.request);
                 hub.services.monitor.hint_unknown_command(&self.session.profile.login);
                 let step = self.forward_alone(hub, call);
                 self.blocking |= step == Step::Taken;

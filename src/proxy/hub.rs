@@ -14,6 +14,8 @@ use super::link_queue::LinkQueue;
 use super::mailbox::{Ticket, Workers};
 use super::revocation::Unwitnessed;
 use super::rewrites::UnlinkRight;
+use super::slow::Timing;
+use super::watch::Watch;
 use super::worker::link_token;
 use crate::keyspace::{Journal, Traffic};
 use crate::rewrite::Dialect;
@@ -52,6 +54,10 @@ pub(super) struct Hub {
     pub(super) ready_links: Vec<LinkKey>,
     pub(super) link_queue: LinkQueue,
     pub(super) unwitnessed: Unwitnessed,
+    /// Links that are left unread until a client has read more.
+    pub(super) paused_links: Vec<(ClientKey, LinkKey)>,
+    pub(super) watch: Watch,
+    pub(super) timing: Timing,
     /// Whether the last link failure has been logged, and no link has opened since.
     pub(super) outage_logged: bool,
     alarms: BTreeMap<Instant, Vec<Alarm>>,
@@ -84,6 +90,9 @@ impl Hub {
             ready_links: Vec::new(),
             link_queue: LinkQueue::new(),
             unwitnessed: Unwitnessed::default(),
+            paused_links: Vec::new(),
+            watch: Watch::default(),
+            timing: Timing::default(),
             outage_logged: false,
             alarms: BTreeMap::new(),
         }
@@ -96,6 +105,7 @@ impl Hub {
 
     pub(super) fn start_turn(&mut self) {
         self.clock = read_clock(&self.services);
+        self.timing.start_turn(self.now(), self.services.config.clients.slower_than);
     }
 
     pub(super) fn ticket(&self, client: ClientKey) -> Ticket {

@@ -6,17 +6,12 @@ use super::hub::Hub;
 use super::sampling::Unjournaled;
 use crate::net::{Buffer, Received};
 use crate::resp::{Parsed, Parser, ProtocolError};
-use crate::session::Admission;
+use crate::session::{Admission, WIDEST_WINDOW};
 
-/// How many requests a client may have unanswered.
-pub(super) const WINDOW: usize = 1024;
-/// How many bytes of requests it may send before it waits for their replies.
+/// How many bytes of requests a client may send before it waits for their replies.
 pub(super) const BURST_BYTES: usize = 1024 * 1024;
 /// How much input is read while requests wait for Redis. Beyond it, TCP slows the client down.
 const READ_AHEAD: usize = 256 * 1024;
-/// How much is read from a client that writes a whole pipeline before it reads, and would
-/// otherwise wait for the proxy while the proxy waits for it. Redis's own limit is the same.
-const MAX_BACKLOGGED_INPUT: usize = 1024 * 1024 * 1024;
 /// A request that is larger than this is judged before it has all arrived.
 const JUDGE_EARLY: usize = 64 * 1024;
 
@@ -38,6 +33,15 @@ impl Input {
         self.unhandled.is_empty() && self.parser.is_between_requests()
     }
 
+    /// Whether it is the client's turn, in the middle of a request.
+    pub(super) fn is_half_sent(&self) -> bool {
+        !self.waiting && !self.ended && !self.is_at_rest()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.unhandled.len()
+    }
+
     /// What has been read is still handled. What comes later is dropped.
     pub(super) fn end(&mut self) {
         self.ended = true;
@@ -50,7 +54,7 @@ impl Client {
         if self.gait == Gait::Draining && self.owed.is_empty() {
             self.gait = Gait::Running;
         }
-        let fresh = if self.wants_input() { self.read(hub, scratch) } else { &[] };
+        let fresh = if self.wants_input(hub) { self.read(hub, scratch) } else { &[] };
         if self.gait == Gait::Closing {
             // Input is still read and dropped, or the client might never get to read its replies.
             return;
@@ -81,11 +85,14 @@ impl Client {
     }
 
     #[inline]
-    pub(super) fn wants_input(&self) -> bool {
+    pub(super) fn wants_input(&self, hub: &Hub) -> bool {
         !self.input.waiting
             || self.input.unhandled.len() < READ_AHEAD
             || self.gait == Gait::Closing
-            || (self.is_backlogged() && self.session.admission == Admission::Admitted)
+            // It may be writing a whole pipeline before it reads, and so waiting for the proxy.
+            || (self.is_backlogged()
+                && self.session.admission == Admission::Admitted
+                && self.is_within_budget(hub))
     }
 
     #[inline]
@@ -119,8 +126,6 @@ impl Client {
                 // The password may be gone by the time the client tries again.
                 self.session.admission = Admission::Unchecked;
             }
-        } else if self.input.unhandled.len() > MAX_BACKLOGGED_INPUT {
-            self.close_for(hub, "it sent over 1 GiB of requests without reading a reply");
         }
         if self.session.in_shared_transaction() {
             self.take_over_shared_link(hub);
@@ -129,8 +134,9 @@ impl Client {
 
     #[inline]
     fn may_go_on(&self) -> bool {
-        let has_room =
-            self.owed.len() < WINDOW && self.burst_bytes < BURST_BYTES && !self.is_backlogged();
+        let has_room = self.owed.len() < WIDEST_WINDOW
+            && self.burst_bytes < BURST_BYTES
+            && !self.is_backlogged();
         self.gait == Gait::Running && (has_room || self.session.in_shared_transaction())
     }
 
@@ -152,6 +158,9 @@ impl Client {
             }
             let used = match parser.parse(rest, self.limits()) {
                 Ok(Parsed::Request(request, used)) => {
+                    if !self.fits_window(&policy.rules, request, &rest[used..]) {
+                        break true;
+                    }
                     match self.dispatch(hub, &policy, request, &rest[used..]) {
                         Step::Taken => {
                             unjournaled.add(self, hub, rest, used);
@@ -193,11 +202,12 @@ impl Client {
             rest = &rest[used..];
         };
         unjournaled.close(self, hub, rest);
+        self.backlog.handled += bytes.len() - rest.len();
         bytes.len() - rest.len()
     }
 
     /// The request in hand stays in the input, and is dispatched again later.
-    fn wait_to_retry(&mut self) {
+    pub(super) fn wait_to_retry(&mut self) {
         if self.gait == Gait::Answering {
             self.gait = Gait::Preparing;
         }
@@ -214,6 +224,7 @@ impl Client {
             return self.wait_to_retry();
         }
         hub.counts.protocol_errors += 1;
+        self.report_malformed(hub, error);
         self.note_reply_mode();
         self.answer(&error.reply());
         self.gait = Gait::Closing;

@@ -12,12 +12,14 @@
 
 mod accept;
 mod admission;
+mod backlog;
 mod client;
 mod cluster;
 mod connection_state;
 mod dispatch;
 mod failover;
 mod failure;
+mod findings;
 mod hub;
 mod identity;
 mod input;
@@ -26,6 +28,7 @@ mod link_queue;
 mod mailbox;
 mod moderation;
 mod own_passwords;
+mod pipeline;
 mod reload;
 mod replies;
 mod revocation;
@@ -33,18 +36,23 @@ mod rewrites;
 mod route;
 mod sampling;
 mod scripts;
+mod seat;
 mod secrets;
 mod shutdown;
+mod slow;
+mod stall;
 mod tending;
 mod transaction;
 mod upkeep;
 mod wait;
+mod watch;
 mod worker;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::{io, thread};
 
+pub use findings::ClientView;
 pub use mailbox::Workers;
 pub use reload::{Attempt, Loaded, Reloader};
 pub use shutdown::Shutdown;
@@ -54,7 +62,7 @@ pub use worker::Census;
 use crate::config::Config;
 use crate::net::Listener;
 use crate::rules::Rules;
-use crate::telemetry::{Audit, Metrics};
+use crate::telemetry::{Audit, Clients, Metrics};
 use crate::upstream::{ClusterWatch, KeysQueue, MemoryWatch, Monitor, Upstream};
 
 /// What all workers have in common.
@@ -67,6 +75,7 @@ pub struct Services {
     pub memory: Arc<MemoryWatch>,
     pub metrics: Metrics,
     pub audit: Audit,
+    pub clients: Clients,
     pub loaded: tokio::sync::watch::Receiver<Loaded>,
     /// A signal has asked the proxy to stop.
     pub stopping: AtomicBool,
@@ -94,6 +103,7 @@ pub fn start(
         })?;
     }
     services.control.spawn(workers.clone().keep_time());
+    services.control.spawn(workers.clone().keep_watch(services.clone()));
     services.control.spawn(workers.clone().follow_topology(services.upstream.topologies()));
     Ok(workers)
 }

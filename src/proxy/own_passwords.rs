@@ -32,8 +32,8 @@ impl Client {
         let anonymous =
             config.client_passwords.as_ref().and_then(|passwords| passwords.anonymous.clone());
         match anonymous.filter(|_| !config.protected_mode || is_local(self.session.address.ip())) {
-            Some(user) => self.act_as(hub, user),
-            None => self.session.admission = Admission::Locked,
+            Some(user) => _ = self.act_as(hub, user),
+            None => self.lock_out(hub),
         }
         self.unscreened = false;
         self.schedule(hub);
@@ -92,7 +92,9 @@ impl Client {
             hub.services.upstream.metrics().login_failures.inc();
             return Some(self.refuse_login(hub, WRONG_PASSWORD));
         };
-        self.act_as(hub, user);
+        if !self.act_as(hub, user) {
+            return Some(Step::Taken);
+        }
         Some(match hello {
             Some(hello) => self.change_profile(hub, Call { request: hello.as_request(), ..call }),
             None => {
@@ -107,7 +109,8 @@ impl Client {
         self.refuse(hub, Kind::Plain, error)
     }
 
-    fn act_as(&mut self, hub: &mut Hub, user: Arc<String>) {
+    /// False if the user has all the clients that it may.
+    fn act_as(&mut self, hub: &mut Hub, user: Arc<String>) -> bool {
         if self.session.admission != Admission::Admitted {
             // A link that it has by now was logged out by its RESET.
             self.give_up_link(hub);
@@ -115,6 +118,7 @@ impl Client {
         }
         self.session.act_as(user, hub.services.upstream.url.login.clone());
         self.ask_for_witness(hub);
+        self.take_user_seat(hub)
     }
 }
 

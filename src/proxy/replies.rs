@@ -8,10 +8,6 @@ use crate::resp::Scanner;
 use crate::session::{ClientKey, Entry, Sense, Session, is_cluster_hello};
 use crate::upstream::{Hint, Link, LinkError, LinkKey, Role, WRONG_PASSWORD};
 
-/// How much unsent output ends a client that does not read. A shared link is always read, since
-/// other clients' replies are behind. It is above the largest string that Redis can hold.
-const MAX_OUTPUT: usize = 1024 * 1024 * 1024;
-
 /// What is done with the bytes at the front of a link's input.
 #[derive(Clone, Copy)]
 enum Treatment {
@@ -25,15 +21,11 @@ enum Treatment {
 impl Worker {
     #[inline]
     pub(super) fn read_link(&mut self, key: LinkKey, scratch: &mut [u8]) -> Result<(), LinkError> {
-        let Some(link) = self.hub.pool.links.get_mut(key) else { return Ok(()) };
-        let owner =
-            if let Role::Private(owner) = link.role { self.clients.get(owner) } else { None };
-        if owner.is_some_and(Client::is_backlogged)
-            && link.front().is_none_or(|batch| link.role == Role::Private(batch.client))
-        {
-            // Redis's own output limits then apply. The client's flush makes the link ready again.
+        let Some(link) = self.hub.pool.links.get(key) else { return Ok(()) };
+        if !link.scanner.is_between_replies() && self.pause_link(key) {
             return Ok(());
         }
+        let link = &mut self.hub.pool.links[key];
         let received = link.socket.read(scratch)?;
         if link.socket.is_readable() {
             self.hub.ready_links.push(key);
@@ -41,6 +33,7 @@ impl Worker {
         match received {
             Received::Bytes(replies) => {
                 let mut input = replies;
+                link.note_round_trip(self.hub.clock.monotonic);
                 while !input.is_empty() {
                     input = &input[self.receive(key, input)?..];
                 }
@@ -97,6 +90,14 @@ impl Worker {
         let before = link.scanner.clone();
         let scanned = link.scanner.scan(input, wanted)?;
         let bytes = &input[..scanned.bytes];
+        if let (Some(client), Some(batch)) = (&mut client, link.front()) {
+            client.window.note_received(bytes.len(), link.round_trip.unwrap_or_default());
+            if scanned.replies == batch.replies {
+                let queued_at = batch.queued_at;
+                client.time_batch(hub, queued_at);
+            }
+        }
+        let link = &mut hub.pool.links[key];
         match treatment {
             Treatment::Gather if scanned.replies == 0 => link.partial_frame.push(bytes),
             Treatment::Gather if link.partial_frame.is_empty() => {
@@ -241,6 +242,7 @@ impl Client {
     pub(super) fn take_push(&mut self, frame: &[u8]) {
         let corrected =
             frame.starts_with(REDIRECT_BROKEN).then(|| self.session.with_redirect_id(frame));
+        self.backlog.pushed += frame.len();
         self.socket.outbox.push(corrected.flatten().as_deref().unwrap_or(frame));
     }
 
@@ -274,9 +276,7 @@ impl Client {
         if self.owed.is_empty() {
             self.note_drained();
         }
-        if self.socket.outbox.len() > MAX_OUTPUT {
-            self.close_for(hub, "it left over 1 GiB of replies unread");
-        }
+        self.limit_pushes(hub);
         self.schedule(hub);
     }
 

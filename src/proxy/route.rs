@@ -199,7 +199,7 @@ impl Client {
     /// The link for an ordinary request. `None`, here and below, means that the request waits.
     #[inline(always)]
     pub(super) fn usual_link(&mut self, hub: &mut Hub) -> Option<LinkKey> {
-        if self.own_link.is_some() || self.keeps_own_link {
+        if self.own_link.is_some() || self.keeps_own_link || self.takes_bulk_link(hub) {
             return self.private_link(hub);
         }
         if self.link == ROUTED
@@ -281,10 +281,9 @@ impl Client {
     }
 
     pub(super) fn give_back(&self, hub: &mut Hub, link: LinkKey) {
-        if hub.pool.links[link].socket.is_readable() {
-            // It may have been left unread for this client's sake.
-            hub.ready_links.push(link);
-        }
+        // It may have been left unread for this client's sake.
+        let paused = hub.paused_links.extract_if(.., |(_, paused)| *paused == link);
+        hub.ready_links.extend(paused.map(|(_, link)| link));
         if self.session.has_link_state() || !self.owed.is_empty() {
             return hub.pool.abandon(link, hub.clock.monotonic);
         }

@@ -6,11 +6,11 @@ use super::client::Client;
 use super::cluster::ROUTED;
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
-use super::input::{BURST_BYTES, WINDOW};
+use super::input::BURST_BYTES;
 use crate::command::Kind;
 use crate::resp::{Limits, Parsed, Parser, frame};
 use crate::rules::Rules;
-use crate::session::{Entry, Transaction};
+use crate::session::{Entry, Transaction, WIDEST_WINDOW};
 
 /// A wrong number of arguments makes Redis abort the transaction at its EXEC.
 const SPOIL: &[u8] = b"*1\r\n$4\r\nECHO\r\n";
@@ -43,7 +43,7 @@ impl Client {
     /// if Redis refuses the MULTI and so runs them at once.
     fn is_whole_and_plain(&self, hub: &Hub, rules: &Rules, input: &[u8]) -> bool {
         let (mut parser, mut rest) = (Parser::default(), &input[..input.len().min(BURST_BYTES)]);
-        for _ in 0..WINDOW {
+        for _ in 0..WIDEST_WINDOW {
             let Ok(Parsed::Request(request, used)) = parser.parse(rest, Limits::AUTHENTICATED)
             else {
                 break;
@@ -101,6 +101,7 @@ impl Client {
                 let sequels = client.earned_sequels(reply);
                 let answer = client.session.apply_exec(reply, hub.now());
                 client.answer(&answer);
+                client.take_user_seat(hub);
                 client.send_sequels(hub, &sequels);
             });
             if step == Step::Taken {

@@ -110,6 +110,7 @@ impl Worker {
             }
 
             let now = self.hub.now();
+            self.hub.timing.end_turn(now);
             if let Some(nap) = moderation.nap(now, events.iter().count(), self.hub.pool.queue(now))
                 && self.hub.idle_time() != Some(Duration::ZERO)
             {
@@ -164,6 +165,7 @@ impl Worker {
     pub(super) fn remove_client(&mut self, key: ClientKey) {
         if let Some(mut client) = self.clients.remove(key) {
             client.give_up_link(&mut self.hub);
+            client.leave_seat(&self.hub);
         }
     }
 

@@ -6,6 +6,7 @@ mod owed;
 mod passwords;
 mod profile;
 mod subscriptions;
+mod window;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -17,6 +18,7 @@ pub use owed::{Entry, Owed};
 pub use passwords::Passwords;
 pub use profile::{Login, Profile, Protocol};
 pub use subscriptions::{Confirmations, Sense, Subscriptions};
+pub use window::{WIDEST_WINDOW, Window};
 
 use crate::command::Kind;
 use crate::resp::OwnedRequest;

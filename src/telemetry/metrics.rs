@@ -178,6 +178,14 @@ impl Metrics {
         self.unavailable.inc_by(counts.unavailable);
     }
 
+    /// Adds a metric that is kept elsewhere.
+    pub(super) fn register<M: Collector + Clone + 'static>(
+        &self,
+        metric: prometheus::Result<M>,
+    ) -> prometheus::Result<M> {
+        register(&self.registry, metric)
+    }
+
     pub fn render(&self) -> prometheus::Result<String> {
         self.log_dropped.inc_by(super::log::dropped_lines() - self.log_dropped.get());
         TextEncoder::new().encode_to_string(&self.registry.gather())

@@ -1,6 +1,7 @@
 //! What the proxy tells its operators. Workers count on their own, and hand over now and then.
 
 mod audit;
+mod clients;
 mod counts;
 mod latency;
 pub mod log;
@@ -9,6 +10,7 @@ mod metrics;
 mod upstream;
 
 pub use audit::{Audit, AuditBatch, Event, Report};
+pub use clients::{Clients, Finding, Identity, SlowEntry, Source, Stall, Trouble};
 pub use counts::Counts;
 pub use memory::MemoryMetrics;
 pub use metrics::Metrics;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::AfterLogin;
 use super::Node;
@@ -32,12 +32,14 @@ pub enum Role {
     Private(ClientKey),
     /// Waits to be lent.
     Spare,
+    /// Was shared until one client's large replies filled it, and can be again once they have gone.
+    Clogged,
     /// Takes no new requests, but for a WAIT on the writes that it carried.
     Retired,
 }
 
 impl Role {
-    pub const NAMES: [&str; 5] = ["shared", "gate", "private", "spare", "retired"];
+    pub const NAMES: [&str; 6] = ["shared", "gate", "private", "spare", "clogged", "retired"];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -45,6 +47,7 @@ impl Role {
             Self::Gate => "gate",
             Self::Private(_) => "private",
             Self::Spare => "spare",
+            Self::Clogged => "clogged",
             Self::Retired => "retired",
         }
     }
@@ -117,6 +120,8 @@ pub struct Link {
     pub scanner: Scanner,
     /// The start of a reply that is wanted whole.
     pub partial_frame: Buffer,
+    /// The least time that a reply has taken, which tells how far away the server is.
+    pub round_trip: Option<Duration>,
     pub(super) opened_at: Instant,
     pub(super) used_at: Instant,
     pub(super) dirty: bool,
@@ -170,6 +175,7 @@ impl Link {
             scripts: Default::default(),
             scanner: Scanner::default(),
             partial_frame: Buffer::default(),
+            round_trip: None,
             opened_at: now,
             used_at: now,
             dirty: false,
@@ -195,7 +201,7 @@ impl Link {
         self.ending != Ending::No
     }
 
-    pub fn age(&self, now: Instant) -> std::time::Duration {
+    pub fn age(&self, now: Instant) -> Duration {
         now.duration_since(self.opened_at)
     }
 
@@ -254,6 +260,15 @@ impl Link {
     pub fn login_was_skipped(&mut self, reply: &[u8]) -> bool {
         let after = self.batches.front_mut().and_then(|batch| batch.after_login.take());
         after.is_some_and(|after| after.is_answered_by(reply))
+    }
+
+    /// Notes that the server has been heard from.
+    #[inline]
+    pub fn note_round_trip(&mut self, now: Instant) {
+        if let Some(batch) = self.batches.front().filter(|_| self.is_ready()) {
+            let elapsed = now - batch.queued_at;
+            self.round_trip = Some(self.round_trip.map_or(elapsed, |least| least.min(elapsed)));
+        }
     }
 
     /// Notes that `replies` of the front batch have come.

@@ -76,7 +76,7 @@ impl Pool {
             if !link.is_ending() {
                 link.used_at = now;
             }
-            if matches!(link.role, Role::Shared | Role::Spare) {
+            if matches!(link.role, Role::Shared | Role::Spare | Role::Clogged) {
                 link.role = Role::Retired;
             }
             self.end(key);
@@ -110,9 +110,22 @@ impl Pool {
         if let Some(stalled) = self.links.get_mut(known).filter(|link| link.role == Role::Shared) {
             stalled.role = Role::Retired;
         }
-        let key = self.open(node, Role::Shared, profile.clone(), now)?;
+        let key = match self.unclog(node, profile) {
+            Some(key) => key,
+            None => self.open(node, Role::Shared, profile.clone(), now)?,
+        };
         self.shared.insert(place, key);
         Ok(key)
+    }
+
+    /// Shares a link again that was clogged, so that large replies cost no new connections.
+    fn unclog(&mut self, node: &Node, profile: &Rc<Profile>) -> Option<LinkKey> {
+        let (key, link) = self.links.iter_mut().find(|(_, link)| {
+            let is_clear = link.role == Role::Clogged && link.is_idle() && link.reusable;
+            is_clear && link.node == *node && link.profile == *profile
+        })?;
+        link.role = Role::Shared;
+        Some(key)
     }
 
     /// Fails with `QuotaExceeded` while the node has as many lent links as it may.
@@ -238,6 +251,7 @@ impl Pool {
                 Role::Gate if self.gates.first() == Some(&key) => true,
                 Role::Spare | Role::Gate => unused_for < self.limits.idle_timeout,
                 Role::Retired => unused_for < IDLE_LIFE && Rc::strong_count(&link.trail) > 1,
+                Role::Clogged => unused_for < IDLE_LIFE,
                 Role::Shared if unused_for < IDLE_LIFE => true,
                 Role::Shared => {
                     link.used_at = now;

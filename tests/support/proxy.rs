@@ -10,6 +10,9 @@ use tempfile::TempDir;
 
 use super::{Client, Process, Redis, Response, eventually, http};
 
+/// Warnings about a test's own clients, for connecting often, reading late or sending garbage.
+const HABITS: [&str; 4] = ["stopped reading", "keeps reconnecting", "piling up", "protocol error"];
+
 /// The binary, with none of the caller's settings.
 pub fn redfence() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_redfence"));
@@ -130,7 +133,7 @@ impl Proxy {
             ("REDFENCE_ADMIN", "127.0.0.1:0"),
             ("REDFENCE_UPSTREAM", upstream),
         ]);
-        ProxyBuilder { command, dir, allowed: Vec::new() }
+        ProxyBuilder { command, dir, allowed: HABITS.map(str::to_owned).into() }
     }
 
     #[track_caller]

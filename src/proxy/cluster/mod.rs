@@ -209,6 +209,20 @@ impl Router {
         self.state.as_ref().is_some_and(|state| state.hears_all)
     }
 
+    /// The bytes of requests and replies that it keeps.
+    pub(super) fn held(&self) -> usize {
+        let replies: usize = self.parts.iter().map(|part| part.reply.len()).sum();
+        self.requests.len() + replies + self.pushes.len()
+    }
+
+    /// Gives back the room that a burst took.
+    pub(super) fn shrink(&mut self) {
+        self.jobs.shrink_to_fit();
+        self.parts.shrink_to_fit();
+        self.fences.shrink_to_fit();
+        self.replica_reads.shrink_to_fit();
+    }
+
     /// The offset that the next request will have.
     fn submitted(&self) -> usize {
         self.answered + self.requests.len()

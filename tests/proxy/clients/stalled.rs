@@ -1,0 +1,172 @@
+//! A client stops reading.
+
+use std::io::{Read, Write};
+
+use super::{MIB, assert_small, before, entry, finding, named, says};
+use crate::support::{Cluster, Proxy, Redis, encode, eventually, key_in, pipeline};
+
+const CLOSED: &str = "closed a client to free memory";
+
+/// `key` lives on `redis`.
+fn pipeline_of_large_replies(proxy: &Proxy, redis: &Redis, key: &str) {
+    redis.ok(["SET", key, &"x".repeat(MIB)]);
+    let (mut sleeper, mut other) = (named(proxy, "sleeper"), proxy.client());
+    let has_library = !sleeper.call("CLIENT SETINFO LIB-NAME lettuce").is_error();
+    sleeper.pipeline(&vec![format!("GET {key}:none"); 3000]);
+    let earlier = redis.calls("get");
+
+    sleeper.send_raw(pipeline(&vec![format!("GET {key}"); 3000]));
+    let mut count = 0;
+    eventually("the sleeper is counted as stalled", || {
+        count += 1;
+        assert_eq!(other.call(format!("INCR {key}:n")).int(), count);
+        proxy.metric("redfence_stalled_clients", &[]) == 1.0
+    });
+    assert!(redis.calls("get") - earlier < 64);
+    assert_small(proxy, redis);
+
+    let listed = &proxy.json("/api/clients")["clients"][0];
+    assert_eq!(listed["address"], sleeper.local_addr().to_string());
+    assert_eq!(listed["library"], if has_library { "lettuce" } else { "" });
+    let number = |field| listed["stall"][field].as_f64().unwrap();
+    assert!(number("seconds") >= 1.0 && number("socket_bytes") > 0.0);
+    assert!(number("waiting_bytes") > number("socket_bytes"));
+    let line = proxy.wait_for_log("name=\"sleeper\" ");
+    assert!(proxy.log().contains("stopped reading") && line.contains("client=127.0.0.1:"));
+
+    assert!((0..100).all(|_| sleeper.read().bytes().len() == MIB));
+    drop(sleeper);
+    proxy.wait_for_metric("redfence_client_buffer_bytes", &[], 0.0);
+    assert_eq!(proxy.metric("redfence_stalled_clients", &[]), 0.0);
+}
+
+fn subscriber_under_a_flood(proxy: &Proxy, redis: &Redis) {
+    proxy.allow_log(CLOSED);
+    redis.ok(["CONFIG", "SET", "client-output-buffer-limit", "pubsub 0 0 0"]);
+    let resting = proxy.process.rss();
+    let (mut subscriber, mut other) = (named(proxy, "listener"), proxy.client());
+    subscriber.call("SUBSCRIBE news");
+    let (mut publisher, message) = (redis.client(), encode(["PUBLISH", "news", &"x".repeat(MIB)]));
+    for _ in 0..300 {
+        publisher.send_raw(&message);
+        publisher.read();
+        assert_eq!(other.call("PING"), "+PONG\r\n");
+    }
+    let detail = &finding(proxy, "over_budget", "listener")["detail"];
+    assert!(says(detail, "clients.buffer") && says(detail, "callback"), "{detail}");
+    assert!(subscriber.read_to_close().0.len() < 64 * MIB);
+    assert_small(proxy, redis);
+    eventually("memory is given back", || proxy.process.rss() < resting + 16 * MIB as u64);
+}
+
+#[test]
+fn three_thousand_unread_megabytes_hurt_nobody_and_their_client_is_named() {
+    let redis = Redis::start();
+    pipeline_of_large_replies(&before(&redis).start(), &redis, "big");
+}
+
+#[test]
+fn a_subscriber_that_does_not_read_is_closed_even_if_redis_has_no_limit() {
+    let redis = Redis::start();
+    subscriber_under_a_flood(&before(&redis).start(), &redis);
+}
+
+#[test]
+fn both_end_the_same_way_in_front_of_a_cluster() {
+    let Some(cluster) = Cluster::start() else { return };
+    let proxy = before(&cluster.nodes[0]).start();
+    pipeline_of_large_replies(&proxy, &cluster.nodes[1], &key_in(1, "big"));
+
+    let mut probe = proxy.client();
+    probe.call("SUBSCRIBE probe");
+    let home = cluster.nodes.iter().find(|node| node.info("pubsub_channels") == "1").unwrap();
+    subscriber_under_a_flood(&proxy, home);
+}
+
+#[test]
+fn a_subscriber_is_named_while_all_that_waits_is_in_the_socket() {
+    let redis = Redis::start();
+    let proxy = before(&redis).start();
+    let mut subscriber = named(&proxy, "listener");
+    socket2::SockRef::from(subscriber.stream()).set_recv_buffer_size(16 * 1024).unwrap();
+    subscriber.call("SUBSCRIBE news");
+    redis.call(["PUBLISH", "news", &"x".repeat(300_000)]);
+
+    let listed = entry(&proxy, "/api/clients", |client| !client["stall"].is_null());
+    assert_eq!(listed["state"], "subscribed");
+    assert_eq!(listed["held_bytes"], 0);
+    assert!(listed["stall"]["socket_bytes"].as_u64() > Some(100_000));
+    assert!(says(&finding(&proxy, "stalled", "listener")["detail"], "callback"));
+
+    subscriber.read();
+    entry(&proxy, "/api/clients", |client| client["stall"].is_null());
+}
+
+#[test]
+fn a_client_past_its_budget_is_closed_and_so_is_the_worst_of_many() {
+    let redis = Redis::start();
+    let config = "clients: { buffer: 16mb, total_buffer: 20mb }";
+    let proxy = before(&redis).config(config).allow_log(CLOSED).start();
+    let echo = encode(["ECHO", &"x".repeat(100_000)]);
+    let writer = named(&proxy, "writer");
+    assert!((0..2000).any(|_| writer.stream().write_all(&echo).is_err()));
+    assert!(says(&finding(&proxy, "over_budget", "writer")["detail"], "clients.buffer"));
+
+    let [mut smaller, larger] = [("smaller", 9), ("larger", 13)].map(|(name, size)| {
+        let mut client = named(&proxy, name);
+        client.send_raw(format!("*2\r\n$4\r\nECHO\r\n${}\r\n", size * MIB));
+        client.send_raw("x".repeat(size * MIB).as_bytes().split_last().unwrap().1);
+        client
+    });
+    assert!(says(&finding(&proxy, "over_budget", "larger")["detail"], "clients.total_buffer"));
+    { larger }.assert_closed();
+    smaller.send_raw("x\r\n");
+    assert_eq!(smaller.read().bytes().len(), 9 * MIB);
+}
+
+#[test]
+fn the_largest_reply_waits_in_redis_and_others_take_another_link() {
+    const LEN: usize = 512 * MIB;
+    let redis = Redis::start();
+    let proxy = before(&redis).start();
+    assert_eq!(redis.call(format!("SETRANGE huge {} x", LEN - 1)).int(), LEN as i64);
+    let (mut reader, mut other) = (named(&proxy, "reader"), proxy.client());
+    other.call("PING");
+    reader.send("GET huge");
+    finding(&proxy, "stalled", "reader");
+    assert_eq!(other.call("INCR n").int(), 1);
+
+    let frame = format!("${LEN}\r\n").len() + LEN + 2;
+    let all_but_the_end = reader.stream().take(frame as u64 - 3);
+    let mut source = std::io::BufReader::with_capacity(MIB, all_but_the_end);
+    std::io::copy(&mut source, &mut std::io::sink()).unwrap();
+    reader.half_close();
+    assert_eq!(reader.read_to_close(), "x\r\n");
+    assert!(proxy.process.peak_rss() < 64 * MIB as u64);
+}
+
+#[test]
+fn a_reply_that_others_wait_behind_is_held_past_the_budget_for_a_client_that_reads() {
+    let redis = Redis::start();
+    let proxy = before(&redis).config("clients: { buffer: 4mb }").start();
+    redis.call(format!("SETRANGE large {} x", 32 * MIB - 1));
+    let mut other = proxy.client();
+    other.call("PING");
+    let mut opened = Vec::new();
+    for round in 1..=4 {
+        let mut reader = named(&proxy, "reader");
+        redis.freeze();
+        reader.send("GET large");
+        proxy.wait_for_metric("redfence_commands_total", &[("command", "get")], round.into());
+        other.send("INCR n");
+        proxy.wait_for_metric("redfence_commands_total", &[("command", "incr")], round.into());
+        redis.thaw();
+        std::thread::scope(|scope| {
+            scope.spawn(|| assert_eq!(reader.read().bytes().len(), 32 * MIB));
+            assert_eq!(other.read().int(), i64::from(round));
+        });
+        other.call("PING");
+        opened.push(proxy.metric("redfence_links", &[]));
+    }
+    assert_eq!(opened[0], opened[3], "two links take turns");
+}
