@@ -114,7 +114,8 @@ enum Finish {
     Merge(Merge),
     /// It changes the connection, so it must succeed on every node or on none.
     Alike(Kind),
-    Watch(u16),
+    /// The slot, and the keys.
+    Watch(u16, Vec<Vec<u8>>),
     ShardSubscriptions,
 }
 

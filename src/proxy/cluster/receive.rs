@@ -272,9 +272,9 @@ impl Router {
                 let replies = replies.collect();
                 self.finish_shard_subscriptions(replies)
             }
-            Some(Finish::Watch(slot)) => {
+            Some(Finish::Watch(slot, keys)) => {
                 let reply = replies.next().unwrap_or_default();
-                self.finish_watch(slot, &reply);
+                self.finish_watch(slot, keys, &reply);
                 reply
             }
         };

@@ -1,5 +1,7 @@
 //! A transaction's node is known only from its keys, so it is collected here and sent whole at EXEC.
 
+use std::collections::HashSet;
+
 use super::plan::{CROSSSLOT, Plan};
 use super::{Bytes, Expects, Finish, Router};
 use crate::command::Kind;
@@ -25,8 +27,9 @@ pub(super) struct Block {
 pub(super) struct Watch {
     slot: u16,
     node: Node,
-    asking: bool,
-    /// The watched keys are on two nodes, since their slot is moving.
+    /// The keys that the slot's owner sent on to `node`, since their slot is moving.
+    asked: HashSet<Vec<u8>>,
+    /// The watched keys, or those of the transaction, may be on two nodes.
     is_split: bool,
 }
 
@@ -41,19 +44,21 @@ impl Router {
             return Plan::answer(encode::error(CROSSSLOT));
         };
         self.add_keyed(self.kept(call), slots, false);
-        Plan::StartAlone(Some(Finish::Watch(slot)))
+        let keys = call.request.args().skip(1).map(<[u8]>::to_vec).collect();
+        Plan::StartAlone(Some(Finish::Watch(slot, keys)))
     }
 
-    pub(super) fn finish_watch(&mut self, slot: u16, reply: &[u8]) {
+    pub(super) fn finish_watch(&mut self, slot: u16, keys: Vec<Vec<u8>>, reply: &[u8]) {
         let Some(part) = self.parts.front().filter(|_| reply == frame::OK) else { return };
         let (node, asking) = (self.lanes[part.lane].node.clone(), part.asking);
         let watch = self.state().watch.get_or_insert(Watch {
             slot,
             node: node.clone(),
-            asking,
+            asked: HashSet::new(),
             is_split: false,
         });
         watch.is_split |= watch.node != node;
+        watch.asked.extend(keys.into_iter().filter(|_| asking));
     }
 
     fn watched_slots(&self) -> Slots {
@@ -114,7 +119,8 @@ impl Router {
         if !self.is_clear(slots, writes) {
             return Plan::Later;
         }
-        let watch = self.state().watch.as_ref().map(|watch| (watch.node.clone(), watch.asking));
+        let watch =
+            self.state().watch.as_ref().map(|watch| (watch.node.clone(), !watch.asked.is_empty()));
         let watch = watch.map(|(node, asking)| (self.lane_of(&node), asking));
         let part = self.add_keyed(bytes, slots, writes);
         (part.leading, part.expects) = (leading, Expects::Exec { watched: watch.is_some() });
@@ -162,6 +168,12 @@ impl Router {
                 block.count += 1;
                 block.slots = block.slots.and(slots_in_transaction(call));
                 block.writes |= call.command.may_write();
+                // Behind ASKING, the node would create a key that the slot's owner may still have.
+                if let Some(watch) = state.watch.as_mut().filter(|it| !it.asked.is_empty()) {
+                    let mut keys =
+                        call.command.keys(call.request).filter_map(|at| call.request.arg(at));
+                    watch.is_split |= keys.any(|key| !watch.asked.contains(key));
+                }
             }
         }
     }

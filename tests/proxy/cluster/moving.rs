@@ -76,6 +76,12 @@ fn a_half_moved_slot_keeps_the_order_on_its_keys() {
     assert!(watcher.pipeline(&transaction)[2].is_nil(), "its watch stayed behind");
     assert_eq!(client.pipeline(&transaction)[2].items()[0].int(), 5);
 
+    for (key, commits) in [(&gone, true), (&left, false)] {
+        watcher.ok(["WATCH", &gone]);
+        let replies = watcher.pipeline(&["MULTI", &format!("APPEND {key} !"), "EXEC"]);
+        assert_eq!(!replies[2].is_nil(), commits, "{key}");
+    }
+
     client.send(["MSET", &gone, "new", &left, "new"]);
     client.send(["GET", &left]);
     eventually("it is told to try again", || {
