@@ -203,7 +203,7 @@ impl Client {
             return self.private_link(hub);
         }
         if self.link == ROUTED
-            || hub.pool.is_open_to_all(self.link, hub.now())
+            || (self.router.is_none() && hub.pool.is_open_to_all(self.link, hub.now()))
             || self.session.in_shared_transaction()
         {
             return Some(self.link);

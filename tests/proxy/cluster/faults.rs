@@ -10,7 +10,8 @@ fn losing(cluster: &Cluster) -> ProxyBuilder {
 #[test]
 fn a_dead_node_fails_only_its_own_keys() {
     let Some(mut cluster) = Cluster::start() else { return };
-    let proxy = losing(&cluster).start();
+    let rules = "rules: [{ name: brief, match: { keys: ['*brief'] }, ttl: { default: 1h } }]";
+    let proxy = losing(&cluster).rules(rules).start();
     let (mut client, mut stuck) = (proxy.client(), proxy.client());
     let keys: Vec<_> = (0..3).map(|primary| key_in(primary, "k")).collect();
     keys.iter().for_each(|key| client.ok(["SET", key, "1"]));
@@ -36,6 +37,11 @@ fn a_dead_node_fails_only_its_own_keys() {
     eventually("it has switched a reply off", || muted.call("CLIENT REPLY ON") == "+OK\r\n");
     muted.send_raw(pipeline(&["CLIENT REPLY SKIP".into(), format!("INCR {}", keys[0])]));
     muted.assert_closed();
+    // Its TTLs make it a SET for each key, and the first runs.
+    let (mut split, brief) = (proxy.client(), key_in(2, "brief"));
+    split.ok(["SET", &brief, "0"]);
+    let reply = split.try_call(["MSET", &brief, "1", &key_in(0, "brief"), "1"]);
+    assert!(reply.is_err() || client.call(["GET", &brief]).text() == "0", "{reply:?}");
     assert_eq!(client.call(["GET", &keys[2]]).text(), "1", "nothing that got LOADING ran");
     eventually("new clients are served", || !proxy.client().call("PING").is_error());
 }

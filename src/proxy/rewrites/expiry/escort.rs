@@ -6,6 +6,7 @@ use std::rc::Rc;
 use crate::command::{Command, Kind};
 use crate::proxy::client::{Client, Then};
 use crate::proxy::dispatch::{Call, Step};
+use crate::proxy::failure::unreachable_error;
 use crate::proxy::hub::{Hub, Policy};
 use crate::resp::{OwnedRequest, encode, frame};
 use crate::rewrite::first_element;
@@ -35,7 +36,7 @@ impl Client {
     ) -> Step {
         let Some(link) = self.usual_link(hub) else { return Step::Waits };
         let mut duties = expiring.duties.iter().peekable();
-        let failure = Rc::new(Cell::new(None));
+        let outcome = Rc::new((Cell::new(None), Cell::new(false)));
         for key in call.command.keys(call.request) {
             let need = duties.next_if(|duty| duty.key == key).map(|duty| duty.need);
             let millis = need.and_then(|need| self.ttl_for(need, call)).map(|it| it.to_string());
@@ -44,8 +45,14 @@ impl Client {
             let set = OwnedRequest::new(
                 [&b"SET"[..]].into_iter().chain(pair).chain(ttl).collect::<Vec<_>>(),
             );
-            let (failure, is_last) = (failure.clone(), key + 2 == call.request.argc());
-            let note = Box::new(move |client: &mut Client, _: &mut Hub, reply: &[u8]| {
+            let (outcome, is_last) = (outcome.clone(), key + 2 == call.request.argc());
+            let note = Box::new(move |client: &mut Client, hub: &mut Hub, reply: &[u8]| {
+                let (failure, has_begun) = &*outcome;
+                if has_begun.get() && reply == unreachable_error() {
+                    // It would say that nothing was sent.
+                    return client.cut_off(hub);
+                }
+                has_begun.set(has_begun.get() || !frame::is_error(reply));
                 failure.set(failure.take().or(frame::is_error(reply).then(|| reply.to_vec())));
                 if is_last {
                     client.socket.outbox.push(failure.take().as_deref().unwrap_or(reply));
