@@ -66,7 +66,8 @@ impl Worker {
         let vouches = |other: &Link| {
             other.node == link.node && other.is_ready() && other.profile.login == *login
         };
-        if !self.hub.pool.links.values().any(vouches) {
+        // Witnesses are on the home node. Elsewhere in a cluster, no link is no sign of anything.
+        if link.node == self.hub.pool.home() && !self.hub.pool.links.values().any(vouches) {
             let is_revoked = |client: &&mut Client| {
                 client.session.profile.login == *login
                     && client.own_link.is_none()

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::losing;
-use crate::support::{Client, Cluster, Proxy, Redis, eventually};
+use crate::support::{Client, Cluster, Proxy, Redis, eventually, key_in};
 
 const LOADING: &str = "LOADING redfence:";
 
@@ -226,6 +226,24 @@ fn a_changed_password_spares_idle_clients_and_a_deleted_user_closes_them() {
         unused.assert_closed();
         assert_eq!(other.call("PING"), "+PONG\r\n");
     }
+}
+
+#[test]
+fn in_a_cluster_a_changed_password_closes_only_the_client_that_needs_a_new_link() {
+    let Some(cluster) = Cluster::with_args(&["--user", "shop", "on", ">old", "~*", "+@all"]) else {
+        return;
+    };
+    let proxy = pooled(&cluster.nodes[0], "");
+    let (mut settled, mut roaming) = (proxy.client(), proxy.client());
+    let get = |node| format!("GET {}", key_in(node, "key"));
+    for client in [&mut settled, &mut roaming] {
+        client.ok("AUTH shop old");
+        client.call(get(0));
+    }
+    cluster.nodes.iter().for_each(|node| node.ok("ACL SETUSER shop resetpass >new"));
+    roaming.send(get(1));
+    roaming.assert_closed();
+    assert!(settled.call(get(0)).is_nil());
 }
 
 /// Redis closes a logged-out connection that has more replies waiting than its buffer holds.
