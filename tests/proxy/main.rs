@@ -20,6 +20,7 @@ mod memory;
 mod outage;
 mod own_passwords;
 mod pool;
+mod prometheus;
 mod protected_mode;
 mod pubsub;
 mod rates;
