@@ -19,10 +19,10 @@ config:
 # Serve clients over TLS. `config.tls` then names the certificate, and `volumes` brings it.
 listenTls: false
 
-# Rule files by name. A change reaches the running pods, and restarts nothing.
-rules:
-  rules.yaml: |
-    extends: default
+# Rule files by name, or none for the `default` pack. A change reaches the running pods.
+#   rules.yaml: |
+#     extends: strict
+rules: {}
 # A ConfigMap of rule files that you keep yourself, in place of `rules`.
 existingRules: ""
 
