@@ -5,6 +5,7 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod cache;
 mod cpu;
 mod incident;
 mod load;
@@ -27,6 +28,7 @@ const CASES: &[Case] = &[
     ("cpu/16-kib-values", |bench| cpu::against_peers(bench, "-d 16384 -n 25000", 1.2, 1.1)),
     ("cpu/cluster", cpu::cluster),
     ("rules/1000-against-10", cpu::many_rules),
+    ("cache/hot-key", cache::hot_key),
     ("incident/keys", incident::keys),
     ("load/pipe", load::pipe),
 ];

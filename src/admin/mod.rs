@@ -55,6 +55,7 @@ async fn metrics(State(admin): State<Admin>) -> Response {
     let census = admin.workers.publish().await;
     let metrics = &admin.services.metrics;
     metrics.clients.set(census.iter().map(|worker| worker.clients as i64).sum());
+    metrics.cache.bytes.set(census.iter().map(|worker| worker.cache_bytes as i64).sum());
     for role in crate::upstream::Role::NAMES {
         let count = census
             .iter()

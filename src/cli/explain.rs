@@ -6,15 +6,16 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use jiff::SignedDuration;
 
 use crate::command::{Kind, Table};
 use crate::config::rule_files;
 use crate::resp::{OwnedRequest, Request};
 use crate::rules::units::Percent;
-use crate::rules::{Caller, Hit, Mode, Need, Now, Rules, Verdict};
+use crate::rules::{Caching, Caller, Hit, Mode, Need, Now, Rules, Verdict};
 
 /// Of each argument, as much as helps to recognise it.
 const SHOWN_BYTES: usize = 100;
@@ -89,7 +90,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut lines = vec![("verdict", explanation.outcome().as_str().into())];
     lines.extend(explanation.hits.iter().map(|hit| ("rule", describe(hit, &rules, request))));
-    if explanation.hits.is_empty() {
+    lines.extend(explanation.caching.map(|caching| ("rule", describe_caching(caching, &rules))));
+    if explanation.hits.is_empty() && explanation.caching.is_none() {
         lines.push(("rule", "none applies".into()));
     }
     lines.extend(consequences(&explanation.verdict, &rules, request, &caller));
@@ -116,6 +118,20 @@ fn describe(hit: &Hit, rules: &Rules, request: Request) -> String {
         format!("{name} ({place}): {would}{} by {}", hit.action.as_str(), hit.concern.as_str());
     text.extend(hit.amount.map(|amount| format!(", measuring {amount}")));
     text.extend(hit.key.and_then(|at| request.arg(at)).map(|key| format!(", key {}", quoted(key))));
+    text
+}
+
+fn describe_caching(caching: Caching, rules: &Rules) -> String {
+    let (name, place) = (rules.name(caching.rule), rules.place(caching.rule));
+    let period = |it: Duration| format!("{:#}", SignedDuration::try_from(it).unwrap_or_default());
+    let mut text = format!("{name} ({place}): cache for {}", period(caching.ttl));
+    if caching.only_hot {
+        text += " once the key is hot";
+    }
+    if !caching.stale_if_down.is_zero() {
+        text +=
+            &format!(", and serve stale for {} if Redis is down", period(caching.stale_if_down));
+    }
     text
 }
 

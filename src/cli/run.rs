@@ -81,6 +81,7 @@ async fn serve(config: Config, mut ports: Ports, takeover: bool) -> anyhow::Resu
     metrics.expect_hits(&rules);
 
     let services = Arc::new(Services {
+        greetings: Default::default(),
         keys: KeysQueue::start(upstream.clone(), config.keys_budget),
         clients: Clients::new(&config, &metrics)?,
         audit: Audit::new(config.audit_log.as_deref(), &metrics)?,

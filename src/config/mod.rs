@@ -53,6 +53,7 @@ pub struct Config {
     pub protected_mode: bool,
     pub announce: Option<(String, u16)>,
     pub clients: ClientLimits,
+    pub cache_memory: usize,
     pub keys_budget: KeysBudget,
 }
 
@@ -98,6 +99,10 @@ impl Config {
             protected_mode: given.protected_mode.or(file.protected_mode).unwrap_or(true),
             announce: given.announce.or(file.announce).as_deref().map(host_and_port).transpose()?,
             clients: file.clients.limits()?,
+            cache_memory: given
+                .cache_memory
+                .or(file.cache_memory)
+                .map_or(64 * 1024 * 1024, |size| size.0 as usize),
             keys_budget: KeysBudget {
                 keys: file.keys_budget.keys.unwrap_or(1_000_000),
                 bytes: file.keys_budget.bytes.map_or(64 * 1024 * 1024, |size| size.0 as usize),

@@ -78,6 +78,10 @@ pub struct Settings {
     #[arg(long, env = "REDFENCE_ANNOUNCE", value_name = "HOST:PORT")]
     pub announce: Option<String>,
 
+    /// How much memory the `cache` rules may take, over all workers [default: 64mb]
+    #[arg(long, env = "REDFENCE_CACHE_MEMORY", value_name = "SIZE")]
+    pub cache_memory: Option<Size>,
+
     /// TLS towards clients.
     #[command(flatten)]
     #[serde(default)]

@@ -1,5 +1,6 @@
 //! What is known about keys.
 
+pub mod cache;
 mod countdown;
 mod forecast;
 mod journal;

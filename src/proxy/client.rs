@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::backlog::Backlog;
+use super::cache::Reader;
 use super::cluster::Router;
 use super::failure::Failing;
 use super::hub::Hub;
@@ -33,6 +34,8 @@ pub(super) enum Gait {
     Draining,
     /// Not until the proxy has found out something that it needs to know first.
     Preparing,
+    /// Not until the cache has heard from Redis. Earlier ones may be in flight.
+    Awaiting,
     /// Not until the proxy has answered the last one, which takes steps of its own.
     Answering,
     /// Never. The connection closes once what is owed has been sent.
@@ -76,6 +79,7 @@ pub(super) struct Client {
     pub(super) router: Option<Box<Router>>,
     /// A rule lets the request in hand go to a replica.
     pub(super) reads_from_replica: bool,
+    pub(super) reader: Option<Box<Reader>>,
     pub(super) failing: Option<Box<Failing>>,
     pub(super) scanning: Option<Box<Scanning>>,
     pub(super) leaving: Option<Box<Leaving>>,
@@ -115,6 +119,7 @@ impl Client {
             unscreened: config.protected_mode && !super::admission::is_local(session.address.ip()),
             router: None,
             reads_from_replica: false,
+            reader: None,
             failing: None,
             scanning: None,
             leaving: None,

@@ -54,20 +54,35 @@ impl Client {
         let call = Call::new(&policy.rules, request);
         self.note_reply_mode();
         self.last_command = Some(call.command.id);
-        let is_ordinary = call.kind == Kind::Plain
-            && self.session.admission == Admission::Admitted
-            && self.failing.is_none()
-            && !policy.rules.concerns(call.command, request);
-        let step = if is_ordinary {
-            self.forward(hub, call)
+        let step = if hub.cache.is_on {
+            self.dispatch_by_cache(hub, policy, call, following)
         } else {
-            self.examine(hub, policy, call, following)
+            self.handle(hub, policy, call, following)
         };
         if step == Step::Taken {
             hub.counts.commands[call.command.id.index()] += 1;
             self.stopwatch.note_command(call.command.id);
         }
         step
+    }
+
+    #[inline(always)]
+    pub(super) fn handle(
+        &mut self,
+        hub: &mut Hub,
+        policy: &Rc<Policy>,
+        call: Call<'_>,
+        following: &[u8],
+    ) -> Step {
+        let is_ordinary = call.kind == Kind::Plain
+            && self.session.admission == Admission::Admitted
+            && self.failing.is_none()
+            && !policy.rules.concerns(call.command, call.request);
+        if is_ordinary {
+            self.forward(hub, call)
+        } else {
+            self.examine(hub, policy, call, following)
+        }
     }
 
     #[inline]
@@ -122,7 +137,7 @@ impl Client {
         (self.verdict, self.reads_from_replica) = (None, false);
     }
 
-    fn judge(&mut self, hub: &mut Hub, rules: &Rules, call: Call<'_>) -> Verdict {
+    pub(super) fn judge(&mut self, hub: &mut Hub, rules: &Rules, call: Call<'_>) -> Verdict {
         if !rules.concerns(call.command, call.request) {
             return Verdict::Pass;
         }
@@ -230,6 +245,9 @@ impl Client {
             }
             Kind::Reset => self.reset(hub, call),
             _ if self.session.transaction.is_some() => self.queue_in_transaction(hub, call),
+            Kind::Plain if hub.cache.is_on => {
+                self.read_through(hub, &policy.rules, call, following)
+            }
             Kind::Plain | Kind::Revealing | Kind::Topology | Kind::Exec | Kind::Discard => {
                 self.forward(hub, call)
             }

@@ -16,5 +16,7 @@ impl Worker {
         for key in self.hub.pool.set_topology(topology, self.hub.clock.monotonic) {
             self.fail_link(key, &LinkError::Departed);
         }
+        self.hub.cache.uncover();
+        self.tend_cache();
     }
 }

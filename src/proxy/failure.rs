@@ -35,6 +35,12 @@ pub(super) struct Failing {
     since: Instant,
 }
 
+impl Failing {
+    pub(super) fn is_outage(&self) -> bool {
+        self.error.starts_with(b"-LOADING")
+    }
+}
+
 impl Worker {
     #[cold]
     pub(super) fn fail_link(&mut self, key: LinkKey, error: &LinkError) {
@@ -44,6 +50,9 @@ impl Worker {
             link.trail.lost.set(true);
             hub.note_outage(error);
             hub.pool.note_failure(&link, error, hub.clock.monotonic);
+        }
+        if link.role == Role::Tracking {
+            hub.cache.lose_link(key, error, hub.clock.monotonic);
         }
         let mut any_sent = HashMap::default();
         if let Role::Private(owner) = link.role {
@@ -170,6 +179,7 @@ impl Client {
         }
         if self.failing.replace(Box::new(Failing { error, since: hub.now() })).is_none() {
             hub.after(PIPELINE_GAP, self.key, Client::stop_failing_if_silent);
+            self.fail_writes();
         }
     }
 

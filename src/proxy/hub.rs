@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use mio::Registry;
 
 use super::Services;
+use super::cache::ReadCache;
 use super::client::Client;
 use super::link_queue::LinkQueue;
 use super::mailbox::{Ticket, Workers};
@@ -39,6 +40,7 @@ pub(super) struct Hub {
     pub(super) policy: Rc<Policy>,
     /// Read once a turn.
     pub(super) clock: Now,
+    pub(super) cache: ReadCache,
     pub(super) counts: Counts,
     pub(super) audit: AuditBatch,
     pub(super) traffic: Traffic,
@@ -75,6 +77,7 @@ impl Hub {
         Self {
             clock: read_clock(&services),
             pool: Pool::new(&services.upstream, registry, link_token),
+            cache: ReadCache::new(&services.config, &rules, Instant::now()),
             counts: Counts::new(&rules),
             policy: Rc::new(Policy { rules }),
             services,
@@ -129,7 +132,10 @@ impl Hub {
 
     /// How long the event loop may sleep.
     pub(super) fn idle_time(&self) -> Option<Duration> {
-        if !self.ready_clients.is_empty() || !self.ready_links.is_empty() || self.pool.has_unsent()
+        if !self.ready_clients.is_empty()
+            || !self.ready_links.is_empty()
+            || self.pool.has_unsent()
+            || self.cache.has_readers_to_wake()
         {
             return Some(Duration::ZERO);
         }

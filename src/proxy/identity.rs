@@ -234,7 +234,7 @@ impl Client {
     }
 
     /// Holds the client until `query` has run on every worker.
-    fn survey<T: Send + 'static>(
+    pub(super) fn survey<T: Send + 'static>(
         &mut self,
         hub: &mut Hub,
         query: impl Fn(&mut Worker) -> T + Send + Sync + 'static,

@@ -13,6 +13,7 @@
 mod accept;
 mod admission;
 mod backlog;
+mod cache;
 mod client;
 mod cluster;
 mod connection_state;
@@ -52,6 +53,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::{io, thread};
 
+pub use cache::Greetings;
 pub use findings::ClientView;
 pub use mailbox::Workers;
 pub use reload::{Attempt, Loaded, Reloader};
@@ -73,6 +75,7 @@ pub struct Services {
     pub cluster: ClusterWatch,
     pub keys: KeysQueue,
     pub memory: Arc<MemoryWatch>,
+    pub greetings: Greetings,
     pub metrics: Metrics,
     pub audit: Audit,
     pub clients: Clients,

@@ -57,6 +57,7 @@ impl Worker {
             _ if !link.is_ready() => (ClientKey::default(), 0),
             (Some(batch), _) => (batch.client, batch.replies),
             (None, Role::Private(owner)) => (owner, 0),
+            (None, Role::Tracking) => (ClientKey::default(), 0),
             (None, _) if link.is_ending() => (ClientKey::default(), 0),
             (None, _) => return Err(LinkError::Unexpected),
         };
@@ -75,7 +76,10 @@ impl Worker {
         }
         let mut client = self.clients.get_mut(recipient).filter(|client| listens(client));
         let treatment = match &mut client {
-            _ if !link.is_ready() || !link.partial_frame.is_empty() || link.role == Role::Gate => {
+            _ if !link.is_ready()
+                || !link.partial_frame.is_empty()
+                || matches!(link.role, Role::Gate | Role::Tracking) =>
+            {
                 Treatment::Gather
             }
             Some(client) if client.router.is_some() => Treatment::Gather,
@@ -151,6 +155,9 @@ fn receive_frame(
             hub.pool.mark_dirty(key);
         }
         return Ok(());
+    }
+    if link.role == Role::Tracking {
+        return hub.hear_tracker(key, frame);
     }
     if link.role == Role::Gate {
         link.note_id(frame);
@@ -276,6 +283,7 @@ impl Client {
         if self.owed.is_empty() {
             self.note_drained();
         }
+        self.follow_writes(hub);
         self.limit_pushes(hub);
         self.schedule(hub);
     }

@@ -137,6 +137,10 @@ impl Client {
         if !self.drain() {
             return Step::Waits;
         }
+        let then = match self.recall(hub, request, Box::new(then)) {
+            Ok(step) => return step,
+            Err(then) => then,
+        };
         let gate = hub.pool.gate(hub.clock.monotonic);
         let Some(gate) = self.opened(hub, gate) else { return Step::Waits };
         self.send(hub, gate, RESET, Entry::Ignore(1));

@@ -38,6 +38,7 @@ pub(super) fn link_token(key: LinkKey) -> Token {
 /// What a worker has at one moment.
 pub struct Census {
     pub clients: usize,
+    pub cache_bytes: u64,
     pub link_roles: Vec<&'static str>,
     pub pin_reasons: Vec<&'static str>,
     pub waiting_clients: usize,
@@ -84,6 +85,7 @@ impl Worker {
                 }
             }
 
+            self.wake_readers();
             std::mem::swap(&mut clients, &mut self.hub.ready_clients);
             for &key in &clients {
                 if let Some(client) = self.clients.get_mut(key) {
@@ -179,6 +181,7 @@ impl Worker {
         });
         self.hub.traffic.fade(now);
         self.tend_links();
+        self.tend_cache();
         self.hub.unlink_rights.retain(|_, right| right.is_current(now));
         if self.acceptor.as_ref().is_some_and(Acceptor::needs_retry) {
             self.accept();
@@ -187,11 +190,12 @@ impl Worker {
     }
 
     pub(super) fn publish(&mut self) -> Census {
-        let Hub { services, counts, policy, pool, audit, .. } = &mut self.hub;
+        let Hub { services, counts, policy, pool, audit, cache, .. } = &mut self.hub;
         services.metrics.absorb(counts, &policy.rules);
         services.audit.submit(audit);
         Census {
             clients: self.clients.len(),
+            cache_bytes: cache.bytes(),
             link_roles: pool.links.values().map(|link| link.role.as_str()).collect(),
             pin_reasons: self.pin_reasons(),
             waiting_clients: self.hub.link_queue.len(),
@@ -205,5 +209,6 @@ impl Worker {
         self.clients.values_mut().for_each(Client::forget_verdict);
         self.hub.counts = Counts::new(&rules);
         self.hub.policy = Rc::new(Policy { rules });
+        self.give_cache_new_rules();
     }
 }

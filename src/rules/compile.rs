@@ -9,7 +9,7 @@ use super::index::KeyIndex;
 use super::plan::Plan;
 use super::rule::{self, Origin, Rule};
 use super::words::{Reader, choose};
-use super::{Mode, Problems, RuleId, Rules, Source, lint, syntax, yaml};
+use super::{Bearing, Mode, Problems, RuleId, Rules, Source, lint, syntax, yaml};
 use crate::command::Table;
 
 const PACKS: [(&str, &str); 4] = [
@@ -68,6 +68,8 @@ impl Rules {
         let with_memory = rules.iter().filter(|it| it.quota.is_some()).map(|it| it.id).collect();
         let scripts = super::scripts::Memory::new(&rules);
         Ok(Self {
+            cachings: rules.iter().filter_map(Rule::caching).collect(),
+            bearings: table.commands().iter().map(Bearing::of).collect(),
             gates,
             plans,
             rules,
@@ -133,7 +135,7 @@ impl Compiler<'_> {
             if is_well_formed && reader.problems.len() == problems_before && rule.sets_nothing() {
                 reader.error(
                     rule.at,
-                    "this rule needs an `action`, `limits`, `rate`, `ttl`, `memory` or `lazy_free`",
+                    "this rule needs an `action`, `limits`, `rate`, `ttl`, `memory`, `cache` or `lazy_free`",
                 );
             }
             self.rules.push(rule);

@@ -30,6 +30,7 @@ pub(super) struct Expectation {
     memory_used: Percent,
     quota_used: Percent,
     action: Action,
+    is_cached: Option<bool>,
     rule: Option<String>,
 }
 
@@ -51,6 +52,7 @@ impl Expectation {
             time: reader.one(&test.at, timestamp),
             memory_used: reader.one(&test.memory_used, str::parse).unwrap_or_default(),
             quota_used: reader.one(&test.quota_used, str::parse).unwrap_or_default(),
+            is_cached: reader.one(&test.cached, boolean),
             rule: text(&test.rule),
             action: reader.one(&test.expect, rule::action)?,
             args: args.ok()?,
@@ -81,7 +83,13 @@ impl Expectation {
         rules.suppose_quotas_used(self.quota_used);
         let explanation = rules.explain(request, &caller, now);
         if self.is_met(&explanation.hits, rules) {
-            return Ok(());
+            return match (self.is_cached, explanation.caching) {
+                (Some(true), None) => Err("test failed: no rule caches it".into()),
+                (Some(false), Some(caching)) => {
+                    Err(format!("test failed: rule '{}' caches it", rules.name(caching.rule)))
+                }
+                _ => Ok(()),
+            };
         }
         let by =
             |rule: Option<&str>| rule.map(|name| format!(" by rule '{name}'")).unwrap_or_default();

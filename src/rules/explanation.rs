@@ -1,11 +1,12 @@
 //! A judgement summed up for people, as `explain` and a file's tests need it.
 
-use super::{Action, Caller, Concern, Hit, Mode, Now, Rules, Verdict};
+use super::{Action, Caching, Caller, Concern, Hit, Mode, Now, Rules, Verdict};
 use crate::resp::Request;
 
 pub struct Explanation {
     pub verdict: Verdict,
     pub hits: Vec<Hit>,
+    pub caching: Option<Caching>,
 }
 
 impl Rules {
@@ -17,7 +18,9 @@ impl Rules {
         if let Verdict::Unlink(rule) = verdict {
             hits.push(self.rule(rule).hit(Action::Rewrite, Concern::LazyFree, Some(1)));
         }
-        Explanation { verdict, hits }
+        let caching = self.caching(self.table.lookup(request), request, caller, now);
+        let caching = caching.filter(|_| !matches!(verdict, Verdict::Refuse(_)));
+        Explanation { verdict, hits, caching }
     }
 }
 

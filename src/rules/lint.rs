@@ -3,7 +3,7 @@
 use super::limits::{Limit, UNLIMITED};
 use super::rewrite::Rewritable;
 use super::rule::Rule;
-use super::{Action, Mode, Problems, Source};
+use super::{Action, Bearing, Mode, Problems, Source};
 use crate::command::{Command, Table};
 
 /// Keeps the time to load a huge generated file in proportion to its size.
@@ -16,6 +16,7 @@ pub(super) fn warnings(rules: &[Rule], sources: &[Source], table: &Table) -> Pro
         let flaw = unmatchable(rule, table)
             .or_else(|| shadowed(rule, earlier, sources, table))
             .or_else(|| idle_allow(rule, later, table))
+            .or_else(|| caches_nothing(rule, table))
             .or_else(|| warns_too_late(rule));
         if let Some(flaw) = flaw {
             let message = format!("rule '{}' {flaw}", rule.name);
@@ -83,6 +84,7 @@ fn shared_concern(first: &Rule, second: &Rule, table: &Table) -> Option<String> 
         .or_else(|| both(&|rule| rule.reads_from_replica.is_some()).then(|| "read_from".into()))
         .or_else(|| both(&|rule| rule.ttl.is_some()).then(|| "ttl".into()))
         .or_else(|| both(&|rule| rule.quota.is_some()).then(|| "memory".into()))
+        .or_else(|| both(&|rule| rule.cache.is_some()).then(|| "cache".into()))
         .or_else(|| both(&|rule| rule.lazy_free.is_some()).then(|| "lazy_free".into()))
 }
 
@@ -101,6 +103,12 @@ fn idle_allow(rule: &Rule, later: &[Rule], table: &Table) -> Option<String> {
 /// Of a command that the rule reaches.
 fn names(rule: &Rule, command: &Command) -> bool {
     rule.commands.always(command).is_none_or(|reach| reach.is_named)
+}
+
+fn caches_nothing(rule: &Rule, table: &Table) -> Option<String> {
+    let reads = || rule.reached(table).any(|command| Bearing::of(command) == Bearing::Read);
+    (rule.cache.is_some() && !reads())
+        .then(|| "never caches: none of its commands is a read that can be cached".into())
 }
 
 fn warns_too_late(rule: &Rule) -> Option<String> {

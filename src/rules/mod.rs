@@ -6,6 +6,7 @@
 //! ```
 
 mod acl;
+mod cache;
 mod compile;
 mod expectation;
 mod explanation;
@@ -40,6 +41,7 @@ pub mod yaml;
 use std::sync::Arc;
 
 pub use acl::Acl;
+pub use cache::{Bearing, Caching, UNANNOUNCED};
 pub use explanation::Explanation;
 pub use problems::{Problems, Source};
 pub use quota::{Location, Quota, Receipt, SAMPLE_SIZE};
@@ -64,6 +66,9 @@ pub struct Rules {
     index: index::KeyIndex,
     /// In order, the rules that set `memory`.
     with_memory: Vec<RuleId>,
+    cachings: Vec<Caching>,
+    /// Indexed by command.
+    bearings: Vec<Bearing>,
     table: Arc<Table>,
     scripts: scripts::Memory,
     sources: Vec<Source>,

@@ -4,7 +4,7 @@ use super::limits::{Limit, PerLimit, UNLIMITED};
 use super::rewrite::Rewritable;
 use super::rule::Rule;
 use super::scripts::Role;
-use super::{Action, Mode, RuleId};
+use super::{Action, Bearing, Mode, RuleId};
 use crate::command::{Command, Write};
 use crate::resp::Request;
 
@@ -80,6 +80,7 @@ impl Plan {
             rule.action_for(form).is_some()
                 || rule.lazy_free_for(form) == Some(true) && command.name() != "unlink"
                 || rule.rate().is_some()
+                || rule.cache.flatten().is_some() && Bearing::of(command) == Bearing::Read
                 || sets_ttl(rule)
                 || sets_quota(rule)
                 || rule.reads_from_replica == Some(true) && command.only_reads_keys()

@@ -12,7 +12,7 @@ use super::rewrite::{DEFAULT_MAX_COUNT, Rewritable};
 use super::selector::Selector;
 use super::ttl::Ttl;
 use super::words::{Reader, boolean, choose, is_none, unpasted};
-use super::{Action, Concern, Hit, Mode, RuleId, Source, memory, syntax, units};
+use super::{Action, Caching, Concern, Hit, Mode, RuleId, Source, memory, syntax, units};
 use crate::command::{Command, Table};
 
 const MAX_NAME_LEN: usize = 100;
@@ -37,6 +37,8 @@ pub(super) struct Rule {
     pub limits: PerLimit<Bounds>,
     /// `Some(None)` is `limit: none`.
     pub rate: Option<Option<Rate>>,
+    /// `Some(None)` is `ttl: none`.
+    pub cache: Option<Option<Caching>>,
     pub ttl: Option<Ttl>,
     /// `Some(None)` is `quota: none`.
     pub quota: Option<Option<Arc<Quota>>>,
@@ -84,6 +86,7 @@ impl Rule {
             rate: rule.rate.as_ref().map(|rate| {
                 if is_none(&rate.limit.text) { None } else { Rate::read(reader, rate) }
             }),
+            cache: rule.cache.as_ref().map(|cache| Caching::read(reader, cache, id)),
             ttl: rule.ttl.as_ref().map(|ttl| Ttl::read(reader, ttl, &rule.name)),
             quota: reader.one(rule.memory.as_ref().map(|it| &it.quota), memory::quota),
         };
@@ -137,6 +140,7 @@ impl Rule {
             && self.reads_from_replica.is_none()
             && self.unchecked_scripts.is_none()
             && self.rate.is_none()
+            && self.cache.is_none()
             && self.ttl.is_none()
             && self.quota.is_none()
             && !Limit::ALL.iter().any(|&limit| self.limits[limit].is_set())

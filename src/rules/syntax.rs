@@ -53,6 +53,8 @@ pub(super) struct Rule {
     pub ttl: Option<Ttl>,
     /// How much memory the matching keys may take together.
     pub memory: Option<Memory>,
+    /// Answers reads of the matching keys from the proxy.
+    pub cache: Option<Cache>,
     /// Told to a refused client: why, and what to do instead.
     pub message: Option<Word>,
     /// When the rule ends, such as 2030-03-01T06:00:00Z.
@@ -142,6 +144,18 @@ pub(super) struct Memory {
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
+pub(super) struct Cache {
+    /// The longest that a reply is used before Redis is asked again, or none. 1m if left out.
+    pub ttl: Option<Word>,
+    /// For how long the last value is served while Redis is unreachable. Never if left out.
+    pub stale_if_down: Option<Word>,
+    /// Whether a key is cached only once it is read 100 times a second.
+    #[schemars(with = "Option<bool>")]
+    pub only_hot: Option<Word>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub(super) struct Test {
     /// As typed into redis-cli, or a list of arguments.
     pub command: Words,
@@ -167,6 +181,9 @@ pub(super) struct Test {
     /// The verdict.
     #[schemars(extend("enum" = ["allow", "warn", "deny", "rewrite"]))]
     pub expect: Word,
+    /// Whether the reply must be cached, or must not.
+    #[schemars(with = "Option<bool>")]
+    pub cached: Option<Word>,
     /// The rule that must be behind it.
     pub rule: Option<Word>,
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::cache::CacheCounts;
 use super::latency::Latencies;
 use crate::rewrite::cluster::Redirect;
 use crate::rules::{Action, Hit, Mode, RuleId, Rules};
@@ -20,6 +21,7 @@ pub struct Counts {
     pub link_failures: u64,
     pub unavailable: u64,
     pub redirects: [u64; Redirect::KINDS.len()],
+    pub cache: CacheCounts,
     pub(super) hits: HashMap<(RuleId, Action, Mode), u64>,
     pub(super) latencies: Latencies,
 }

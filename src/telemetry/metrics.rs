@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 
+use super::cache::CacheMetrics;
 use super::latency::LatencyHistogram;
 use super::{Counts, MemoryMetrics};
 use crate::rewrite::cluster::Redirect;
@@ -30,6 +31,7 @@ pub struct Metrics {
     link_failures: IntCounter,
     unavailable: IntCounter,
     redirects: IntCounterVec,
+    pub cache: CacheMetrics,
     pub memory: MemoryMetrics,
     pub clients: IntGauge,
     pub links: IntGaugeVec,
@@ -108,6 +110,7 @@ impl Metrics {
             )?,
             redirects: counters("redirects_total", "Cluster redirects followed.", &["kind"])?,
             memory: MemoryMetrics::new(&registry)?,
+            cache: CacheMetrics::new(&registry)?,
             clients: gauge("clients", "Connected clients.")?,
             links: gauges("links", "Links to Redis.", &["role"])?,
             upstream_up: gauge("upstream_up", "1 while Redis answers.")?,
@@ -168,6 +171,7 @@ impl Metrics {
         for (kind, count) in Redirect::KINDS.into_iter().zip(counts.redirects) {
             self.redirects.with_label_values(&[kind]).inc_by(count);
         }
+        self.cache.add(&counts.cache);
         self.durations.add(&counts.latencies);
         self.connections.inc_by(counts.connections);
         self.bytes_in.inc_by(counts.bytes_in);

@@ -1,6 +1,7 @@
 //! What the proxy tells its operators. Workers count on their own, and hand over now and then.
 
 mod audit;
+mod cache;
 mod clients;
 mod counts;
 mod latency;

@@ -36,10 +36,13 @@ pub enum Role {
     Clogged,
     /// Takes no new requests, but for a WAIT on the writes that it carried.
     Retired,
+    /// Tells the cache which keys have changed.
+    Tracking,
 }
 
 impl Role {
-    pub const NAMES: [&str; 6] = ["shared", "gate", "private", "spare", "clogged", "retired"];
+    pub const NAMES: [&str; 7] =
+        ["shared", "gate", "private", "spare", "clogged", "retired", "tracking"];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -49,6 +52,7 @@ impl Role {
             Self::Spare => "spare",
             Self::Clogged => "clogged",
             Self::Retired => "retired",
+            Self::Tracking => "tracking",
         }
     }
 }

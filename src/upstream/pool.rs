@@ -128,6 +128,16 @@ impl Pool {
         Some(key)
     }
 
+    /// A link that stays until it fails, or the cache removes it.
+    pub fn tracking(
+        &mut self,
+        node: &Node,
+        profile: &Rc<Profile>,
+        now: Instant,
+    ) -> io::Result<LinkKey> {
+        self.open(node, Role::Tracking, profile.clone(), now)
+    }
+
     /// Fails with `QuotaExceeded` while the node has as many lent links as it may.
     pub fn lend(
         &mut self,
@@ -247,7 +257,7 @@ impl Pool {
             let unused_for = now - link.used_at;
             match link.role {
                 _ if !link.is_idle() || link.is_ending() => true,
-                Role::Private(_) => true,
+                Role::Private(_) | Role::Tracking => true,
                 Role::Gate if self.gates.first() == Some(&key) => true,
                 Role::Spare | Role::Gate => unused_for < self.limits.idle_timeout,
                 Role::Retired => unused_for < IDLE_LIFE && Rc::strong_count(&link.trail) > 1,

@@ -54,7 +54,10 @@ impl Pool {
             if link.node.origin() == Origin::Elected && link.node.is_demoted() {
                 failed.push((key, LinkError::Departed));
             } else if link.is_ready() && link.is_idle() {
-                quiet.extend((still >= heartbeat && !tenancy.stateful).then_some(key));
+                let pings_itself = link.role == Role::Tracking;
+                quiet.extend(
+                    (still >= heartbeat && !tenancy.stateful && !pings_itself).then_some(key),
+                );
             } else if !(link.socket.is_readable() || (link.is_ready() && tenancy.blocking)) {
                 let waited = link.front().map_or(still, |batch| still.min(now - batch.queued_at));
                 failed.extend(link.endure(waited, now).map(|error| (key, error)));

@@ -7,6 +7,7 @@ mod acl;
 mod audit;
 mod auth;
 mod blocking;
+mod cache;
 mod clients;
 mod cluster;
 mod commands;

@@ -196,6 +196,9 @@ impl Router {
                 hub.services.cluster.hint(Hint::Moved);
             }
         }
+        if matches!(redirect, Redirect::To { asking: false, .. }) {
+            hub.cache.uncover();
+        }
         hub.counts.redirects[redirect.kind()] += 1;
         // Without a target it starts over, by the newest map.
         let newest = &hub.pool.topology;

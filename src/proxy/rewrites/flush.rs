@@ -38,7 +38,10 @@ impl Client {
             Trail::note_elsewhere(&mut self.wrote_on);
         }
         match result {
-            Ok(()) => self.answer(frame::OK),
+            Ok(()) => {
+                self.follow_writes(hub);
+                self.answer(frame::OK)
+            }
             Err(FlushError { cause: CallError::Refused(text), started: false }) => {
                 self.answer(&encode::error(text))
             }
