@@ -15,6 +15,8 @@ services:
     command: [run, --config, /etc/redfence/config.yaml]
     environment:
       REDFENCE_UPSTREAM_PASSWORD: ${REDIS_PASSWORD:?}
+      # Taken from your shell. The dashboard needs it, since no request reaches a container from its own host.
+      REDFENCE_ADMIN_TOKEN:
     # A folder, since a file that is mounted alone does not follow an editor's rename.
     volumes: ["./redfence:/etc/redfence:ro"]
     ports: ["127.0.0.1:6380:6380", "127.0.0.1:9380:9380"]

@@ -1,5 +1,6 @@
 //! The HTTP port. It only tells: rule files are the one way to change what the proxy does.
 
+mod access;
 mod big_keys;
 mod clients;
 mod findings;
@@ -9,6 +10,7 @@ mod ranking;
 mod refusals;
 mod report;
 mod rules;
+mod server;
 mod slowlog;
 mod sources;
 
@@ -18,6 +20,7 @@ use std::sync::atomic::Ordering;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
@@ -34,8 +37,8 @@ pub async fn serve(
     services: Arc<Services>,
     workers: Workers,
 ) -> std::io::Result<()> {
+    let admin = Admin { services, workers };
     let routes = Router::new()
-        .route("/metrics", get(metrics))
         .route("/api/big-keys", get(big_keys::get))
         .route("/api/hot-keys", get(hot_keys::get))
         .route("/api/patterns", get(patterns::get))
@@ -46,9 +49,13 @@ pub async fn serve(
         .route("/api/refusals", get(refusals::get))
         .route("/api/report", get(report::get))
         .route("/api/rules", get(rules::get))
+        // It covers the routes above it, and every path that has none.
+        .layer(from_fn_with_state(admin.clone(), access::guard))
+        .route("/metrics", get(metrics))
         .route("/healthz", get(health))
-        .route("/readyz", get(ready));
-    axum::serve(listener, routes.with_state(Admin { services, workers })).await
+        .route("/readyz", get(ready))
+        .layer(map_response(access::protect));
+    server::accept(listener, routes.with_state(admin), server::start_thread()?).await
 }
 
 async fn metrics(State(admin): State<Admin>) -> Response {

@@ -7,6 +7,7 @@ mod pool;
 pub mod rule_files;
 mod secret;
 mod settings;
+mod token;
 mod upstream;
 mod url;
 
@@ -21,6 +22,7 @@ pub use listen::Listen;
 pub use pool::{PoolLimits, PoolSettings};
 pub use secret::Secret;
 pub use settings::{LogFormat, Pooling, Settings};
+pub use token::AdminToken;
 pub use upstream::{UpstreamArgs, UpstreamConfig};
 pub use url::{Endpoint, Target, UpstreamUrl};
 
@@ -43,6 +45,7 @@ pub struct Config {
     pub client_passwords: Option<Passwords>,
     pub rules: Option<PathBuf>,
     pub admin: String,
+    pub admin_token: Option<AdminToken>,
     pub workers: usize,
     pub observe: bool,
     pub audit_log: Option<PathBuf>,
@@ -76,6 +79,11 @@ impl Config {
             "tls is set, but no listen address starts with tls://"
         );
         let anonymous = file.anonymous_clients.unwrap_or(false);
+        let admin_token =
+            match AdminToken::load(given.admin_token, given.admin_token_file, Path::new(""))? {
+                None => AdminToken::load(file.admin_token, file.admin_token_file, folder)?,
+                given => given,
+            };
         Ok(Self {
             listen,
             tls,
@@ -83,6 +91,7 @@ impl Config {
             client_passwords: access::passwords(file.client_passwords, anonymous, folder)?,
             rules: given.rules.or(file.rules.map(beside_file)),
             admin: given.admin.or(file.admin).unwrap_or_else(|| "127.0.0.1:9380".into()),
+            admin_token,
             workers,
             observe: given.observe.or(file.observe).unwrap_or(false),
             audit_log: given.audit_log.or(file.audit_log.map(beside_file)),

@@ -36,9 +36,17 @@ pub struct Settings {
     #[arg(long, env = "REDFENCE_RULES", value_name = "PATH")]
     pub rules: Option<PathBuf>,
 
-    /// Where metrics and probes are served over HTTP [default: 127.0.0.1:9380]
+    /// Where the dashboard, metrics and probes are served over HTTP [default: 127.0.0.1:9380]
     #[arg(long, env = "REDFENCE_ADMIN", value_name = "ADDR")]
     pub admin: Option<String>,
+
+    /// The token that the dashboard and the API then require [default: none, and they serve only this host]
+    #[arg(long, env = "REDFENCE_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    pub admin_token: Option<Secret>,
+
+    /// A file that holds that token
+    #[arg(long, env = "REDFENCE_ADMIN_TOKEN_FILE", value_name = "FILE")]
+    pub admin_token_file: Option<PathBuf>,
 
     /// How many threads serve clients [default: one per CPU, or per whole CPU of a quota; at most 4]
     #[arg(long, env = "REDFENCE_WORKERS", value_name = "N")]

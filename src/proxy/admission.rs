@@ -15,7 +15,7 @@ const DENIED: &str = "DENIED redfence: running in protected mode, because Redis 
     --protected-mode false.";
 
 /// The addresses that Redis's protected mode lets in.
-pub(super) fn is_local(address: IpAddr) -> bool {
+pub fn is_local(address: IpAddr) -> bool {
     address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST
 }
 

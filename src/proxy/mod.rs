@@ -53,6 +53,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::{io, thread};
 
+pub use admission::is_local;
 pub use cache::Greetings;
 pub use findings::ClientView;
 pub use mailbox::Workers;

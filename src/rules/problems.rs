@@ -11,13 +11,13 @@ use serde_saphyr::Location;
 const MAX_SHOWN: usize = 100;
 
 /// The credentials in a URL, even one that lacks its start or its end, and whatever follows a key
-/// for a password.
+/// for a password or a token.
 static SECRETS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
         r"://(.*)@",
         r"://[^\s:/@]*:([^@]*)$",
         r#"([^\s`/]*[^\s`,\["'])@"#,
-        r#"(?i)pass\w*["']?\s*[:=]\s*(.+)"#,
+        r#"(?i)(?:pass\w*|token)["']?\s*[:=]\s*(.+)"#,
     ]
     .map(|pattern| Regex::new(pattern).expect("valid"))
 });

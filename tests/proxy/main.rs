@@ -4,6 +4,7 @@
 mod support;
 
 mod acl;
+mod admin_access;
 mod audit;
 mod auth;
 mod blocking;

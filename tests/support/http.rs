@@ -16,8 +16,14 @@ pub struct Response {
 pub fn get(addr: SocketAddr, path: &str) -> Response {
     let mut client = Client::connect(addr);
     client.send_raw(format!("GET {path} HTTP/1.0\r\nHost: {addr}\r\n\r\n"));
-    let response = String::from_utf8(client.read_to_close().0).unwrap();
-    let (head, body) = response.split_once("\r\n\r\n").unwrap();
-    let status = head.split(' ').nth(1).unwrap().parse().unwrap();
-    Response { status, head: head.to_owned(), body: body.to_owned() }
+    Response::read(client)
+}
+
+impl Response {
+    pub fn read(mut client: Client) -> Self {
+        let response = String::from_utf8(client.read_to_close().0).unwrap();
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        let status = head.split(' ').nth(1).unwrap().parse().unwrap();
+        Self { status, head: head.to_owned(), body: body.to_owned() }
+    }
 }
