@@ -32,8 +32,12 @@ impl Worker {
         }
         match received {
             Received::Bytes(replies) => {
-                let mut input = replies;
                 link.note_round_trip(self.hub.clock.monotonic);
+                if !link.socket.outbox.is_empty() {
+                    // Requests may have been held back until now.
+                    self.hub.pool.mark_dirty(key);
+                }
+                let mut input = replies;
                 while !input.is_empty() {
                     input = &input[self.receive(key, input)?..];
                 }

@@ -94,7 +94,7 @@ impl Worker {
             }
 
             // Links go first, so that Redis works while the clients are written to.
-            while let Err((key, error)) = self.hub.pool.flush() {
+            while let Err((key, error)) = self.hub.pool.flush(self.hub.clock.monotonic) {
                 self.fail_link(key, &error);
             }
             for key in clients.drain(..) {

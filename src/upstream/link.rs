@@ -13,6 +13,11 @@ use crate::net::{Buffer, Socket};
 use crate::resp::{MalformedReply, OwnedRequest, Scanner, frame};
 use crate::session::{ClientKey, Profile, hello_id};
 
+/// Redis is behind when a request has waited this much longer than two round trips.
+const BEHIND: Duration = Duration::from_micros(100);
+/// So much is worth a write of its own in any case.
+const FULL_WRITE: usize = 32 * 1024;
+
 slotmap::new_key_type! {
     pub struct LinkKey;
 }
@@ -136,6 +141,9 @@ pub struct Link {
     pub(super) permit: Option<Rc<()>>,
     batches: VecDeque<Batch>,
     sent: u64,
+    replied_at: Instant,
+    /// The last write left no request half sent.
+    is_whole: bool,
     /// Requests wait until these are answered, or they might run as the wrong user.
     handshake_replies: usize,
     handshake_bytes: u64,
@@ -188,6 +196,8 @@ impl Link {
             permit: None,
             batches: VecDeque::new(),
             sent: 0,
+            replied_at: now,
+            is_whole: true,
             ending: Ending::No,
         }
     }
@@ -269,10 +279,26 @@ impl Link {
     /// Notes that the server has been heard from.
     #[inline]
     pub fn note_round_trip(&mut self, now: Instant) {
+        self.replied_at = now;
         if let Some(batch) = self.batches.front().filter(|_| self.is_ready()) {
             let elapsed = now - batch.queued_at;
             self.round_trip = Some(self.round_trip.map_or(elapsed, |least| least.min(elapsed)));
         }
+    }
+
+    /// Whether new requests may as well wait for the next reply, and then go in one write: Redis
+    /// has yet to get through those before them.
+    #[inline]
+    pub(super) fn can_hold_back(&self, now: Instant) -> bool {
+        let is_overdue = |batch: &Batch| {
+            batch.start < self.sent
+                && self.round_trip.is_some_and(|least| now - batch.queued_at > 2 * least + BEHIND)
+        };
+        self.role == Role::Shared
+            && self.replied_at != now
+            && self.socket.outbox.len() < FULL_WRITE
+            && self.is_whole
+            && self.batches.front().is_some_and(is_overdue)
     }
 
     /// Notes that `replies` of the front batch have come.
@@ -344,6 +370,7 @@ impl Link {
         };
         let limit = end.map_or(usize::MAX, |end| end.saturating_sub(self.sent) as usize);
         self.sent += self.socket.flush(limit)? as u64;
+        self.is_whole = self.socket.outbox.is_empty();
         if self.ending == Ending::AfterFlush && self.socket.outbox.is_empty() {
             self.ending = Ending::Done;
             self.socket.finish_sending()?;

@@ -217,11 +217,13 @@ impl Pool {
     }
 
     /// Writes to each link that has something to send, stopping at one that fails.
-    pub fn flush(&mut self) -> Result<(), (LinkKey, LinkError)> {
+    pub fn flush(&mut self, now: Instant) -> Result<(), (LinkKey, LinkError)> {
         while let Some(key) = self.dirty.pop() {
             if let Some(link) = self.links.get_mut(key) {
                 (link.dirty, self.last_written) = (false, key);
-                link.flush().map_err(|error| (key, error.into()))?;
+                if !link.can_hold_back(now) {
+                    link.flush().map_err(|error| (key, error.into()))?;
+                }
             }
         }
         Ok(())
