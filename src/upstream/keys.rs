@@ -11,6 +11,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use super::walk::Walk;
 use super::{CallError, Connection, Node, Upstream};
+use crate::resp::{OwnedRequest, frame};
 use crate::rewrite::{KeySet, KeysBudget, OverBudget};
 use crate::rules::glob;
 use crate::session::{Profile, Protocol};
@@ -23,6 +24,8 @@ const LINGER: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub enum KeysError {
     OverBudget(OverBudget),
+    /// The user's ACL does not allow KEYS.
+    Denied,
     /// Redis's error text.
     Refused(String),
     Unreachable(String),
@@ -33,6 +36,8 @@ type Outcome = Result<Bytes, KeysError>;
 pub struct KeysJob {
     pub profile: Profile,
     pub pattern: Vec<u8>,
+    /// Nobody knows yet whether the user may run KEYS.
+    pub is_unchecked: bool,
     /// Dead once the client has gone.
     pub wanted: Weak<()>,
     pub asked_at: Instant,
@@ -125,6 +130,10 @@ impl Scans {
                 }
             }
             waiting.extend(std::iter::from_fn(|| jobs.try_recv().ok()));
+            if waiting.iter().any(|job| job.is_unchecked) && self.is_denied().await == Some(true) {
+                waiting.drain(..).for_each(|job| (job.done)(Err(KeysError::Denied)));
+                continue;
+            }
             let mut searches = group(&mut waiting);
             let was_idle = !self.connections.is_empty();
             let mut result = self.pass(&mut searches).await;
@@ -142,6 +151,15 @@ impl Scans {
                 search.finish(&result.clone().map(|()| keys.into_reply().into()));
             }
         }
+    }
+
+    /// `None` if the proxy's own user may not ask. The scan then tells only what the user's own would.
+    async fn is_denied(&self) -> Option<bool> {
+        let own = Profile { login: self.upstream.url.login.clone(), ..Profile::default() };
+        let mut connection = Connection::open(self.upstream.topology().home(), &own).await.ok()?;
+        let dry_run =
+            OwnedRequest::new([&b"ACL"[..], b"DRYRUN", self.profile.user(), b"KEYS", b"*"]);
+        Some(connection.call_raw(&dry_run).await.ok()? != frame::OK)
     }
 
     async fn pass(&mut self, searches: &mut Vec<Search>) -> Result<(), CallError> {

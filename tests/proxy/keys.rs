@@ -165,6 +165,22 @@ fn the_rewrite_gives_no_user_a_keys_that_redis_denies() {
 }
 
 #[test]
+fn the_right_to_keys_is_looked_up_for_a_user_without_multi() {
+    let redis = Redis::start();
+    if !redis.at_least(7, 0) {
+        return;
+    }
+    redis.ok("SET key value");
+    let proxy = Proxy::start(&redis);
+    let mut client = proxy.client();
+    redis.ok("ACL SETUSER app on >a ~* +@read +@write -@dangerous");
+    client.ok("AUTH app a");
+    client.call("KEYS *").assert_error("NOPERM");
+    redis.ok("ACL SETUSER app +keys");
+    assert_eq!(client.call("KEYS *").sorted(), ["key"]);
+}
+
+#[test]
 fn a_user_without_scan_is_scanned_for_by_the_proxys_own_user_or_refused() {
     let redis = Redis::with_args(&["--requirepass", "hunter2"]);
     redis.fill("key:", 20_000);

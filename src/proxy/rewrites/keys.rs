@@ -121,8 +121,9 @@ impl Client {
     fn submit_scan(&mut self, hub: &mut Hub, scanning: Box<Scanning>, profile: Profile) {
         let (ticket, wanted) = (hub.ticket(self.key), Arc::downgrade(&scanning.wanted));
         hub.services.keys.submit(KeysJob {
-            profile,
             pattern: scanning.keys.request.as_request().arg(1).unwrap_or_default().to_vec(),
+            is_unchecked: !scanning.may_borrow && profile == *self.session.profile,
+            profile,
             wanted: wanted.clone(),
             asked_at: scanning.keys.asked_at,
             done: Box::new(move |outcome| {
@@ -163,6 +164,9 @@ impl Client {
                 );
             }
             Err(KeysError::Refused(text)) => self.answer(&encode::error(text)),
+            Err(KeysError::Denied) => self.answer(&encode::error(
+                "NOPERM this user has no permissions to run the 'keys' command",
+            )),
             Err(KeysError::OverBudget(over)) => {
                 self.refuse_keys(
                     hub,
