@@ -12,6 +12,7 @@ mod load;
 mod machine;
 mod peers;
 mod report;
+mod sizes;
 
 use clap::Parser;
 
@@ -29,6 +30,8 @@ const CASES: &[Case] = &[
     ("cpu/cluster", cpu::cluster),
     ("rules/1000-against-10", cpu::many_rules),
     ("cache/hot-key", cache::hot_key),
+    ("sizes/hgetall", sizes::hgetall),
+    ("sizes/growth", sizes::growth),
     ("incident/keys", incident::keys),
     ("load/pipe", load::pipe),
 ];

@@ -32,6 +32,14 @@ rules:
     limits:
       touched_elements: { warn: 5000, deny: 100_000 }
 
+  - name: big-collections
+    limits:
+      elements: { warn: 5000 }
+
+  - name: big-replies
+    limits:
+      reply_size: { warn: 1mb }
+
   # Matching costs the pattern's length times the key's, for every key.
   - name: long-patterns
     limits:
@@ -141,6 +149,14 @@ tests:
   - { command: SETBIT k 4294967295 1, expect: deny, rule: big-values }
   - { command: SRANDMEMBER k -5000000, expect: deny, rule: many-elements }
   - { command: LPOP k 6000, expect: warn }
+  - { command: HGETALL k, stored: 5000, expect: allow }
+  - { command: HGETALL k, stored: 100_000, expect: warn }
+  - { command: HGETALL k, stored: 100_001, expect: deny, rule: many-elements }
+  - { command: LRANGE k -100 -1, stored: 9_000_000, expect: allow }
+  - { command: LTRIM k 0 99, stored: 9_000_000, expect: warn }
+  - { command: LPUSH k x, stored: 9_000_000, expect: warn, rule: big-collections }
+  - { command: APPEND k x, stored: 16mb, expect: deny, rule: big-values }
+  - { command: GET k, reply_size: 2mb, expect: warn, rule: big-replies }
   - { command: KEYS, value_size: 1025, expect: deny, rule: long-patterns }
   - { command: CONFIG GET *, expect: allow }
   - { command: CONFIG SET notify-keyspace-events Egx, expect: allow }

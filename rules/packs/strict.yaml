@@ -10,6 +10,7 @@ rules:
   - name: few-elements
     limits:
       touched_elements: { deny: 5000 }
+      elements: { deny: 5000 }
 
 tests:
   - { command: SET k, value_size: 10kb, expect: allow }
@@ -17,5 +18,9 @@ tests:
   - { command: SCRIPT LOAD, value_size: 40kb, expect: allow }
   - { command: SPOP k 5000, expect: allow }
   - { command: SPOP k 5001, expect: deny }
+  - { command: SMEMBERS k, stored: 5001, expect: deny }
+  - { command: SADD k x, stored: 4999, expect: allow }
+  - { command: SADD k x, stored: 5000, expect: deny }
+  - { command: SREM k x, stored: 9000, expect: allow }
   - { command: KEYS *, expect: rewrite }
   - { command: FLUSHDB, expect: deny }

@@ -14,8 +14,8 @@ use jiff::SignedDuration;
 use crate::command::{Kind, Table};
 use crate::config::rule_files;
 use crate::resp::{OwnedRequest, Request};
-use crate::rules::units::Percent;
-use crate::rules::{Caching, Caller, Hit, Mode, Need, Now, Rules, Verdict};
+use crate::rules::units::{Percent, Size};
+use crate::rules::{Action, Caching, Caller, Hit, Mode, Need, Now, Rules, Supposed, Verdict};
 
 /// Of each argument, as much as helps to recognise it.
 const SHOWN_BYTES: usize = 100;
@@ -49,6 +49,14 @@ pub struct Args {
     /// The command comes inside MULTI
     #[arg(long)]
     in_transaction: bool,
+
+    /// How many elements each of its keys holds, or bytes for APPEND
+    #[arg(long, default_value = "0", value_name = "N")]
+    stored: Size,
+
+    /// The size of the reply that it is known to give
+    #[arg(long, default_value = "0", value_name = "SIZE")]
+    reply_size: Size,
 
     /// When the command comes, such as 2030-03-01T06:00:00Z [default: now]
     #[arg(long, value_name = "TIME")]
@@ -86,7 +94,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         memory_used: args.memory_used,
     };
     rules.suppose_quotas_used(args.quota_used);
-    let explanation = rules.explain(request, &caller, now);
+    let supposed = Supposed { stored: args.stored.0, reply_size: args.reply_size.0 };
+    let explanation = rules.explain_with(request, &caller, now, supposed);
 
     let mut lines = vec![("verdict", explanation.outcome().as_str().into())];
     lines.extend(explanation.hits.iter().map(|hit| ("rule", describe(hit, &rules, request))));
@@ -95,6 +104,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         lines.push(("rule", "none applies".into()));
     }
     lines.extend(consequences(&explanation.verdict, &rules, request, &caller));
+    lines.extend(explanation.depends_on.iter().map(|hit| ("note", proviso(hit, &rules))));
     for (label, text) in lines {
         writeln!(io::stdout(), "{label:9}{text}")?;
     }
@@ -135,6 +145,13 @@ fn describe_caching(caching: Caching, rules: &Rules) -> String {
     text
 }
 
+fn proviso(hit: &Hit, rules: &Rules) -> String {
+    let what = if hit.action == Action::Rewrite { "reads it in pages" } else { "refuses it" };
+    let (name, concern) = (rules.name(hit.rule), hit.concern.as_str());
+    let most = hit.amount.unwrap_or_default();
+    format!("depends on what is stored: {name} {what} by {concern} above {most}")
+}
+
 fn consequences(
     verdict: &Verdict,
     rules: &Rules,
@@ -156,6 +173,7 @@ fn consequences(
             (line(request), Some("inside MULTI it is refused unless the database is small"))
         }
         Verdict::ScanKeys(_) => (scan(request.arg(1).unwrap_or_default()), None),
+        Verdict::Page(_) => ("HSCAN or SSCAN, in short steps".into(), Some("this is not atomic")),
         Verdict::ScopedFlush { scope, .. } => {
             (scan(scope) + ", and UNLINK for the keys found", None)
         }

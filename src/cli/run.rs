@@ -84,6 +84,7 @@ async fn serve(config: Config, mut ports: Ports, takeover: bool) -> anyhow::Resu
         greetings: Default::default(),
         keys: KeysQueue::start(upstream.clone(), config.keys_budget),
         clients: Clients::new(&config, &metrics)?,
+        growth: Arc::default(),
         audit: Audit::new(config.audit_log.as_deref(), &metrics)?,
         loaded: reloader.subscribe(),
         stopping: false.into(),

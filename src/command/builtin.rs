@@ -3,7 +3,8 @@
 use super::cost::{Cost, Start};
 use super::entry::Traits;
 use super::keys::{Begin, KeySpec};
-use super::{Channels, Command, Groups, Kind};
+use super::stored::Touch;
+use super::{Change, Channels, Command, Groups, Kind};
 
 pub(super) fn commands() -> impl Iterator<Item = Command> {
     include_str!("commands.txt")
@@ -22,6 +23,9 @@ fn command(line: &'static str) -> Option<Command> {
             ("session", _) => command.traits |= Traits::SESSION,
             ("script", _) => command.traits |= Traits::SCRIPT,
             ("effects", _) => command.traits |= Traits::EFFECTS,
+            ("chore", _) => command.traits |= Traits::CHORE,
+            ("touches", name) => command.touch = Some(Touch::named(name)?),
+            ("changes", name) => command.change = Some(Change::named(name)?),
             ("kind", name) => command.kind = kind(name)?,
             ("of", name) => command.form_of.push(name),
             _ if word.starts_with('@') => command.groups |= Groups::named(word)?,

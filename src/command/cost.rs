@@ -3,6 +3,9 @@
 //! A number that does not parse counts for nothing: Redis reads these as strictly as we do, and
 //! rejects the command in its own words.
 
+use std::iter::StepBy;
+use std::ops::Range;
+
 use super::Command;
 use super::options::{Grammar, has_any, has_word, natural, options};
 use crate::resp::{PartialRequest, Request, parse_integer};
@@ -81,6 +84,26 @@ impl Command {
             _ => None,
         });
         lists.fold(keys.sum(), usize::max) as u64
+    }
+
+    /// Where each element that the request lists begins, if the command lists any.
+    #[inline]
+    pub(super) fn element_list(&self, request: Request) -> Option<StepBy<Range<usize>>> {
+        let (start, step) = self.list()?;
+        Some((start.find(request).unwrap_or(request.argc())..request.argc()).step_by(step))
+    }
+
+    /// How many arguments each of those takes.
+    pub(super) fn element_width(&self) -> usize {
+        self.list().map_or(1, |(_, step)| step)
+    }
+
+    #[inline]
+    fn list(&self) -> Option<(&Start, usize)> {
+        self.costs.iter().find_map(|cost| match cost {
+            Cost::List { start, step } => Some((start, *step)),
+            _ => None,
+        })
     }
 
     /// The length of the longest glob.

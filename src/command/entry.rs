@@ -3,7 +3,8 @@
 use super::cost::Cost;
 use super::keys::{KeyRun, KeySpec};
 use super::options::{XREAD, has_word, options};
-use super::{Groups, Kind};
+use super::stored::Touch;
+use super::{Change, Groups, Kind};
 use crate::resp::Request;
 
 /// A command's place in [`Table::commands`](super::Table::commands).
@@ -27,6 +28,8 @@ pub struct Command {
     pub(super) traits: Traits,
     pub(super) key_specs: Vec<KeySpec>,
     pub(super) costs: Vec<Cost>,
+    pub(super) touch: Option<Touch>,
+    pub(super) change: Option<Change>,
     /// The commands that this is another spelling or a narrower form of.
     pub(super) form_of: Vec<&'static str>,
 }
@@ -39,6 +42,7 @@ bitflags::bitflags! {
         const SCRIPT = 1 << 1;
         const EFFECTS = 1 << 2;
         const HAS_SUBCOMMANDS = 1 << 3;
+        const CHORE = 1 << 4;
     }
 }
 
@@ -54,6 +58,8 @@ impl Command {
             traits: Traits::empty(),
             key_specs: Vec::new(),
             costs: Vec::new(),
+            touch: None,
+            change: None,
             form_of: Vec::new(),
         }
     }

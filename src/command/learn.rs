@@ -7,7 +7,7 @@ use redis_protocol::resp2::types::OwnedFrame;
 use super::cost::{Cost, Start};
 use super::entry::Traits;
 use super::keys::{Begin, KeySpec};
-use super::{Command, Groups, Kind};
+use super::{Change, Command, Groups, Kind};
 
 /// Names go into metrics and error replies.
 const MAX_NAME_LEN: usize = 128;
@@ -32,7 +32,12 @@ pub(super) fn commands(reply: &OwnedFrame) -> BTreeMap<Box<str>, Command> {
 pub(super) fn opaque(name: &str, arity: i32) -> Command {
     let start = Start::At(arity.unsigned_abs().max(2) as usize - 1);
     let costs = vec![Cost::List { start, step: 1 }];
-    Command { traits: Traits::EFFECTS, costs, ..Command::new(name, arity) }
+    Command {
+        traits: Traits::EFFECTS,
+        costs,
+        change: Some(Change::Anything),
+        ..Command::new(name, arity)
+    }
 }
 
 fn command(entry: &[OwnedFrame]) -> Option<Command> {
@@ -58,6 +63,7 @@ fn command(entry: &[OwnedFrame]) -> Option<Command> {
     }
     if flags.contains(&"readonly") && !flags.contains(&"may_replicate") {
         command.traits -= Traits::EFFECTS;
+        command.change = None;
     }
     command.traits.set(Traits::NEEDS_MEMORY, flags.contains(&"denyoom"));
     if command.container() == Some("client") {

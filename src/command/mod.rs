@@ -9,6 +9,7 @@ mod kind;
 mod learn;
 mod names;
 mod options;
+mod stored;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -18,5 +19,6 @@ pub use entry::{Command, CommandId};
 pub use groups::Groups;
 pub use keys::KeyRun;
 pub use kind::{Channels, Kind};
+pub use stored::{Change, Collection, Decoder, Probe, Queued, Reading, Scale};
 pub use table::Table;
 pub use write::{Lifetime, TimeUnit, Write};

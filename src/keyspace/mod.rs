@@ -3,15 +3,19 @@
 pub mod cache;
 mod countdown;
 mod forecast;
+mod growth;
 mod journal;
 mod pattern;
 mod sample;
+mod sizes;
 mod top;
 mod traffic;
 
 pub use forecast::Forecast;
+pub use growth::{Growth, KeyId, Mark, REPLACED, Underway};
 pub use journal::Journal;
 pub use pattern::{MAX_PATTERN_LEN, pattern, write_pattern};
 pub use sample::Sample;
+pub use sizes::{LargeReplies, LargeReply, Size, Sizes, TRUSTED_FOR};
 pub use top::{Row, Rows, printable};
 pub use traffic::{CALL_BYTES, Rankings, Traffic};

@@ -13,6 +13,7 @@ use super::input::Input;
 use super::leaving::Leaving;
 use super::rewrites::Scanning;
 use super::seat::Seat;
+use super::sizes::Sizing;
 use super::slow::Stopwatch;
 use super::stall::Uptake;
 use super::upkeep::Upkeep;
@@ -86,6 +87,9 @@ pub(super) struct Client {
     pub(super) upkeep: Option<Box<Upkeep>>,
     /// How much of a reply that is still arriving has been passed on.
     pub(super) reply_so_far: usize,
+    pub(super) sizing: Option<Box<Sizing>>,
+    /// A write is among its requests in flight.
+    pub(super) is_writing: bool,
     pub(super) last_command: Option<CommandId>,
     pub(super) heard_at: Instant,
     /// Writing to it failed. What it sent still runs, and the replies are dropped.
@@ -125,6 +129,8 @@ impl Client {
             leaving: None,
             upkeep: None,
             reply_so_far: 0,
+            sizing: None,
+            is_writing: false,
             last_command: None,
             heard_at: session.connected_at,
             deaf: false,
@@ -144,12 +150,16 @@ impl Client {
     #[inline]
     pub(super) fn serve(&mut self, hub: &mut Hub, scratch: &mut [u8]) {
         self.scheduled = false;
-        self.window.adjust(self.owed.len(), !self.input.is_at_rest());
+        self.window.adjust(self.owed_but_probes(), !self.input.is_at_rest());
         if self.owed.is_empty() {
             self.stopwatch.forget_commands();
+            self.settle_sizes();
         }
         self.read_requests(hub, scratch);
-        self.window.note_in_flight(self.owed.len());
+        self.window.note_in_flight(self.owed_but_probes());
+        if self.sizing.is_some() {
+            self.rest_sizing(hub);
+        }
         if self.router.is_some() {
             self.run_router(hub);
         }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::client::{Client, Gait};
 use super::hub::{Hub, Policy};
+use super::sizes::Load;
 use crate::command::{Command, Kind};
 use crate::resp::{PartialRequest, Request, encode, frame};
 use crate::rules::{Rules, Verdict};
@@ -77,6 +78,7 @@ impl Client {
         let is_ordinary = call.kind == Kind::Plain
             && self.session.admission == Admission::Admitted
             && self.failing.is_none()
+            && !policy.rules.weighs(call.command)
             && !policy.rules.concerns(call.command, call.request);
         if is_ordinary {
             self.forward(hub, call)
@@ -120,6 +122,8 @@ impl Client {
                 self.pause(hub, end - hub.now(), |_, _| {});
             }
             Step::Waits
+        } else if policy.rules.weighs(call.command) {
+            self.carry_out_weighed(hub, policy, &verdict, call, following)
         } else {
             self.carry_out(hub, policy, &verdict, call, following)
         };
@@ -191,6 +195,33 @@ impl Client {
         }
     }
 
+    fn carry_out_weighed(
+        &mut self,
+        hub: &mut Hub,
+        policy: &Rc<Policy>,
+        verdict: &Verdict,
+        call: Call<'_>,
+        following: &[u8],
+    ) -> Step {
+        let run = |client: &mut Client, hub: &mut Hub| {
+            client.carry_out(hub, policy, verdict, call, following)
+        };
+        let pager = match verdict {
+            Verdict::Postpone(_) => return run(self, hub),
+            Verdict::Refuse(_) => {
+                self.advance_batch();
+                return run(self, hub);
+            }
+            // The cache weighs what it has to send to Redis.
+            Verdict::Pass if hub.cache.is_on && self.is_cached(hub, &policy.rules, call) => {
+                return run(self, hub);
+            }
+            Verdict::Page(rule) => Some(*rule),
+            _ => None,
+        };
+        self.weigh(hub, Load { rules: &policy.rules, call, following, pager }, run)
+    }
+
     fn carry_out(
         &mut self,
         hub: &mut Hub,
@@ -200,7 +231,7 @@ impl Client {
         following: &[u8],
     ) -> Step {
         match verdict {
-            Verdict::Pass => self.execute(hub, policy, call, following),
+            Verdict::Pass | Verdict::Page(_) => self.execute(hub, policy, call, following),
             Verdict::Replace(request) => {
                 self.execute(hub, policy, Call { request: request.as_request(), ..call }, following)
             }

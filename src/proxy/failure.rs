@@ -114,7 +114,10 @@ impl Client {
         // What the proxy asks in preparation changes nothing, so alone it counts as not sent.
         let only_asks = self.gait == Gait::Preparing
             && self.owed.entries().all(|it| matches!(it, Entry::Ignore(_) | Entry::Capture(_)));
-        let may_have_run = sent && !only_asks;
+        let may_have_run = sent && !only_asks && self.owed_but_probes() > 0;
+        if self.survives_lost_probes(hub, answer.is_none()) {
+            return;
+        }
         let Some(answer) = answer.filter(|_| !may_have_run) else { return self.cut_off(hub) };
         let is_answering = self.gait == Gait::Answering;
         while let Some(entry) = self.owed.pop() {

@@ -15,6 +15,7 @@ use super::link_queue::LinkQueue;
 use super::mailbox::{Ticket, Workers};
 use super::revocation::Unwitnessed;
 use super::rewrites::UnlinkRight;
+use super::sizes::Surveyor;
 use super::slow::Timing;
 use super::watch::Watch;
 use super::worker::link_token;
@@ -50,6 +51,7 @@ pub(super) struct Hub {
     pub(super) unlink_rights: HashMap<Option<Login>, UnlinkRight>,
     /// How Redis takes a conditional TTL, and when it was asked.
     pub(super) dialect: Option<(Dialect, Instant)>,
+    pub(super) sizes: Surveyor,
     /// Clients with something to read, handle or write.
     pub(super) ready_clients: Vec<ClientKey>,
     /// Links with something to read.
@@ -79,6 +81,7 @@ impl Hub {
             pool: Pool::new(&services.upstream, registry, link_token),
             cache: ReadCache::new(&services.config, &rules, Instant::now()),
             counts: Counts::new(&rules),
+            sizes: Surveyor::new(services.growth.clone(), &rules),
             policy: Rc::new(Policy { rules }),
             services,
             workers,

@@ -40,6 +40,7 @@ mod scripts;
 mod seat;
 mod secrets;
 mod shutdown;
+mod sizes;
 mod slow;
 mod stall;
 mod tending;
@@ -63,6 +64,7 @@ pub use tending::PIN_REASONS;
 pub use worker::Census;
 
 use crate::config::Config;
+use crate::keyspace::Growth;
 use crate::net::Listener;
 use crate::rules::Rules;
 use crate::telemetry::{Audit, Clients, Metrics};
@@ -77,6 +79,7 @@ pub struct Services {
     pub keys: KeysQueue,
     pub memory: Arc<MemoryWatch>,
     pub greetings: Greetings,
+    pub growth: Arc<Growth>,
     pub metrics: Metrics,
     pub audit: Audit,
     pub clients: Clients,

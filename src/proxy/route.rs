@@ -72,15 +72,16 @@ impl Client {
         Step::Taken
     }
 
-    /// Notes what a request that has just been sent means for the sketches, for WAIT, for its link and for EXEC.
+    /// Notes what a request that has just been sent means for the sketches, WAIT, its link, sizes and EXEC.
     #[inline]
     pub(super) fn note_sent(&mut self, hub: &mut Hub, call: Call<'_>) {
         self.sample_request(hub, call);
-        if call.command.may_write()
-            && let Some(link) = hub.pool.links.get_mut(self.link)
-        {
-            link.carries_script |= call.command.runs_script();
-            link.note_write(&mut self.wrote_on);
+        if call.command.may_write() {
+            if let Some(link) = hub.pool.links.get_mut(self.link) {
+                link.carries_script |= call.command.runs_script();
+                link.note_write(&mut self.wrote_on);
+            }
+            self.meter_write(hub, call);
         }
         if let Some(transaction) = &mut self.session.transaction {
             transaction.count(call.kind);

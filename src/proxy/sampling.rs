@@ -3,9 +3,9 @@
 use super::client::{Client, Gait};
 use super::dispatch::Call;
 use super::hub::Hub;
-use crate::keyspace::CALL_BYTES;
-use crate::resp::{Limits, Parsed, Parser, Scanner};
-use crate::session::ReplyMode;
+use crate::keyspace::{CALL_BYTES, Journal};
+use crate::resp::{Limits, Parsed, Parser, Request, Scanner};
+use crate::session::{ClientKey, ReplyMode};
 
 /// A longer request is a write, whose reply is not worth a copy of it.
 const LONGEST_JOURNALED: usize = 2048;
@@ -74,7 +74,8 @@ impl Client {
         bytes: &[u8],
         are_whole: bool,
     ) {
-        if !(are_whole && self.reply_so_far == 0 && hub.traffic.replies.passes(bytes.len())) {
+        let are_small = are_whole && self.reply_so_far == 0 && bytes.len() <= hub.sizes.reply_floor;
+        if !(are_small && hub.traffic.replies.passes(bytes.len())) {
             self.pick_replies(hub, scanner, bytes);
         }
     }
@@ -93,25 +94,39 @@ impl Client {
                 let weight = hub.traffic.replies.pick(len);
                 self.record_reply(hub, place, len, weight);
             }
+            if len > hub.sizes.reply_floor {
+                self.note_large_reply(hub, place, len as u64);
+            }
         }
     }
 
-    /// `place` counts from the first reply that is owed.
     fn record_reply(&self, hub: &mut Hub, place: usize, len: usize, weight: f64) -> Option<()> {
+        self.trace(&hub.journal, place, |request| {
+            let (command, caller) =
+                (hub.policy.rules.table().lookup(request), self.session.caller());
+            hub.traffic.record_reply(command, request, &caller, len, weight);
+        })
+    }
+
+    /// How many requests are behind the one whose reply is at `place`, counted from the first that is owed.
+    pub(super) fn requests_behind(&self, place: usize) -> Option<usize> {
         // Otherwise some requests are owed nothing, and cannot be counted off.
         (self.session.reply_mode == ReplyMode::On).then_some(())?;
-        let unanswered = self.owed.to_client() + usize::from(self.gait == Gait::Answering);
-        let (mut input, mut before) =
-            hub.journal.find(self.key, unanswered.checked_sub(place + 1)?)?;
+        (self.owed.to_client() + usize::from(self.gait == Gait::Answering)).checked_sub(place + 1)
+    }
+
+    /// Shows `visit` the request whose reply is at `place`, if it was kept.
+    pub(super) fn trace<T>(
+        &self,
+        journal: &Journal<ClientKey>,
+        place: usize,
+        visit: impl FnOnce(Request) -> T,
+    ) -> Option<T> {
+        let (mut input, mut before) = journal.find(self.key, self.requests_behind(place)?)?;
         let mut parser = Parser::default();
         loop {
             let used = match parser.parse(input, Limits::AUTHENTICATED).ok()? {
-                Parsed::Request(request, _) if before == 0 => {
-                    let (command, caller) =
-                        (hub.policy.rules.table().lookup(request), self.session.caller());
-                    hub.traffic.record_reply(command, request, &caller, len, weight);
-                    return Some(());
-                }
+                Parsed::Request(request, _) if before == 0 => return Some(visit(request)),
                 Parsed::Request(_, used) => {
                     before -= 1;
                     used

@@ -25,6 +25,9 @@ impl Client {
         call: Call<'_>,
         following: &[u8],
     ) -> Step {
+        if let Some(step) = self.prepare_transaction(hub, rules, call, following) {
+            return step;
+        }
         if self.own_link.is_some()
             || self.keeps_own_link
             || !self.is_whole_and_plain(hub, rules, following)

@@ -183,6 +183,7 @@ impl Worker {
         self.tend_links();
         self.tend_cache();
         self.hub.unlink_rights.retain(|_, right| right.is_current(now));
+        self.hub.sizes.tick(now);
         if self.acceptor.as_ref().is_some_and(Acceptor::needs_retry) {
             self.accept();
         }
@@ -208,6 +209,7 @@ impl Worker {
         self.hub.services.memory.follow(&rules);
         self.clients.values_mut().for_each(Client::forget_verdict);
         self.hub.counts = Counts::new(&rules);
+        self.hub.sizes.follow(&rules);
         self.hub.policy = Rc::new(Policy { rules });
         self.give_cache_new_rules();
     }

@@ -35,7 +35,8 @@ pub struct KeySet {
 }
 
 impl KeySet {
-    pub fn insert(&mut self, key: &[u8]) {
+    /// False if it was there already.
+    pub fn insert(&mut self, key: &[u8]) -> bool {
         let Self { encoded, places, hasher } = self;
         let stored = |place: &Range<usize>| &encoded[place.clone()];
         let entry = places.entry(
@@ -43,11 +44,11 @@ impl KeySet {
             |place| stored(place) == key,
             |place| hasher.hash_one(stored(place)),
         );
-        if let Entry::Vacant(vacant) = entry {
-            encode::bulk(encoded, key);
-            let end = encoded.len() - 2;
-            vacant.insert(end - key.len()..end);
-        }
+        let Entry::Vacant(vacant) = entry else { return false };
+        encode::bulk(encoded, key);
+        let end = encoded.len() - 2;
+        vacant.insert(end - key.len()..end);
+        true
     }
 
     pub fn check(&self, budget: &KeysBudget, elapsed: Duration) -> Result<(), OverBudget> {
@@ -76,7 +77,9 @@ mod tests {
 
     fn key_set(keys: &[&str]) -> KeySet {
         let mut set = KeySet::default();
-        keys.iter().for_each(|key| set.insert(key.as_bytes()));
+        for key in keys {
+            set.insert(key.as_bytes());
+        }
         set
     }
 

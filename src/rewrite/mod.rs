@@ -4,10 +4,12 @@ pub mod cluster;
 mod expiry;
 mod keys;
 mod pace;
+mod pages;
 
 pub use expiry::{Dialect, first_element, hide_elements};
 pub use keys::{KeySet, KeysBudget, OverBudget};
 pub use pace::Pace;
+pub use pages::Pages;
 
 /// How much of a client's key an absent key starts with.
 const SHARED_PREFIX_LEN: usize = 256;

@@ -71,6 +71,7 @@ impl Rules {
             cachings: rules.iter().filter_map(Rule::caching).collect(),
             bearings: table.commands().iter().map(Bearing::of).collect(),
             gates,
+            weighs_any: plans.iter().any(|plan| plan.gate.weighs),
             plans,
             rules,
             index,

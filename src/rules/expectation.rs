@@ -9,7 +9,7 @@ use super::matcher::{database, timestamp};
 use super::problems::unknown;
 use super::units::{Percent, Size};
 use super::words::{Reader, Word, Words, boolean};
-use super::{Action, Caller, Concern, Hit, Now, Problems, Rules, rule, syntax};
+use super::{Action, Caller, Concern, Hit, Now, Problems, Rules, Supposed, rule, syntax};
 use crate::command::Command;
 use crate::resp::OwnedRequest;
 
@@ -21,6 +21,7 @@ pub(super) struct Expectation {
     at: Location,
     args: Vec<Vec<u8>>,
     value_size: Option<usize>,
+    supposed: Supposed,
     user: String,
     db: u32,
     address: IpAddr,
@@ -38,12 +39,17 @@ impl Expectation {
     pub fn read(reader: &mut Reader, test: &syntax::Test, source: usize) -> Option<Self> {
         let text = |word: &Option<Word>| word.as_ref().map(|word| word.text.clone());
         let address = |text: &str| text.parse().map_err(|_| format!("`{text}` is not an address"));
+        let amount = |text: &str| text.parse().map(|Size(amount)| amount);
         let args =
             arguments(&test.command).map_err(|message| reader.error(test.command.at, message));
         Some(Self {
             source,
             at: test.command.at,
             value_size: reader.one(&test.value_size, value_size),
+            supposed: Supposed {
+                stored: reader.one(&test.stored, amount).unwrap_or(0),
+                reply_size: reader.one(&test.reply_size, amount).unwrap_or(0),
+            },
             user: text(&test.user).unwrap_or("default".into()),
             db: reader.one(&test.db, database).unwrap_or(0),
             address: reader.one(&test.address, address).unwrap_or(Ipv4Addr::LOCALHOST.into()),
@@ -81,7 +87,7 @@ impl Expectation {
         };
         let now = Now { wall: self.time.unwrap_or(now.wall), memory_used: self.memory_used, ..now };
         rules.suppose_quotas_used(self.quota_used);
-        let explanation = rules.explain(request, &caller, now);
+        let explanation = rules.explain_with(request, &caller, now, self.supposed);
         if self.is_met(&explanation.hits, rules) {
             return match (self.is_cached, explanation.caching) {
                 (Some(true), None) => Err("test failed: no rule caches it".into()),

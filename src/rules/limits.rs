@@ -17,6 +17,8 @@ pub(super) enum Limit {
     ValueSize,
     TouchedElements,
     PatternSize,
+    Elements,
+    ReplySize,
 }
 
 /// One `T` for each limit.
@@ -31,13 +33,21 @@ pub(super) struct Bounds {
 }
 
 impl Limit {
-    pub const ALL: [Self; 3] = [Self::ValueSize, Self::TouchedElements, Self::PatternSize];
+    pub const ALL: [Self; 5] = [
+        Self::ValueSize,
+        Self::TouchedElements,
+        Self::PatternSize,
+        Self::Elements,
+        Self::ReplySize,
+    ];
 
     pub fn concern(self) -> Concern {
         match self {
             Self::ValueSize => Concern::ValueSize,
             Self::TouchedElements => Concern::TouchedElements,
             Self::PatternSize => Concern::PatternSize,
+            Self::Elements => Concern::Elements,
+            Self::ReplySize => Concern::ReplySize,
         }
     }
 
@@ -47,6 +57,8 @@ impl Limit {
             Self::ValueSize => command.shared_value_size(request),
             Self::TouchedElements => command.elements(request),
             Self::PatternSize => command.pattern_size(request),
+            // These depend on what is stored.
+            Self::Elements | Self::ReplySize => 0,
         }
     }
 
@@ -55,6 +67,8 @@ impl Limit {
             Self::ValueSize => &limits.value_size,
             Self::TouchedElements => &limits.touched_elements,
             Self::PatternSize => &limits.pattern_size,
+            Self::Elements => &limits.elements,
+            Self::ReplySize => &limits.reply_size,
         };
         let Some(bounds) = bounds else { return Bounds::default() };
         let mut read = |word: &Option<Word>| reader.one(word, |text| self.parse(text));
@@ -64,8 +78,10 @@ impl Limit {
     fn parse(self, text: &str) -> Result<u64, String> {
         match self {
             _ if is_none(text) => Ok(UNLIMITED),
-            Self::TouchedElements => units::count(text),
-            Self::ValueSize | Self::PatternSize => text.parse().map(|Size(bytes)| bytes),
+            Self::TouchedElements | Self::Elements => units::count(text),
+            Self::ValueSize | Self::PatternSize | Self::ReplySize => {
+                text.parse().map(|Size(bytes)| bytes)
+            }
         }
     }
 
@@ -74,9 +90,11 @@ impl Limit {
         let too_large =
             |thing| format!("a {thing} of {amount} bytes is over the limit of {}", Size(most));
         let (why, instead) = match self {
-            Self::ValueSize => (too_large("value"), "Store less under one key, or compress it"),
+            Self::ValueSize | Self::ReplySize => {
+                (too_large("value"), "Store less under one key, or compress it")
+            }
             Self::PatternSize => (too_large("pattern"), "Use a shorter one"),
-            Self::TouchedElements => (
+            Self::TouchedElements | Self::Elements => (
                 format!("{amount} elements are over the limit of {most}"),
                 "Split the work into smaller commands",
             ),

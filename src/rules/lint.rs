@@ -76,7 +76,10 @@ fn shared_concern(first: &Rule, second: &Rule, table: &Table) -> Option<String> 
     let both = |is_set: &dyn Fn(&Rule) -> bool| is_set(first) && is_set(second);
     let limit = Limit::ALL.into_iter().find_map(|limit| {
         let warn = both(&|rule| rule.limits[limit].warn.is_some()).then_some("warn");
-        let deny = both(&|rule| rule.limits[limit].deny.is_some()).then_some("deny");
+        // Only a rule that names a clean-up can refuse it for what it touches.
+        let is_left = |it: &Command| it.is_chore() && names(second, it) && !names(first, it);
+        let is_left = limit == Limit::TouchedElements && second.reached(table).any(is_left);
+        let deny = (both(&|rule| rule.limits[limit].deny.is_some()) && !is_left).then_some("deny");
         deny.or(warn).map(|bound| format!("{}.{bound}", limit.concern().as_str()))
     });
     limit

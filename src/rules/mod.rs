@@ -28,6 +28,7 @@ mod rewrite;
 mod rule;
 mod scripts;
 mod selector;
+mod stored;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -42,12 +43,13 @@ use std::sync::Arc;
 
 pub use acl::Acl;
 pub use cache::{Bearing, Caching, UNANNOUNCED};
-pub use explanation::Explanation;
+pub use explanation::{Explanation, Supposed};
 pub use problems::{Problems, Source};
 pub use quota::{Location, Quota, Receipt, SAMPLE_SIZE};
 pub use refusal::Refusal;
 pub use remedy::Remedy;
 pub use scripts::{Form, Handling, SMALL_DATABASE};
+pub use stored::{Allowance, Measure};
 pub use ttl::{Duty, Expiring, Need};
 pub use verdict::{Action, Caller, Concern, Hit, Judgement, Mode, Now, RuleId, Verdict};
 
@@ -61,6 +63,7 @@ use trial::Trial;
 pub struct Rules {
     /// Indexed by command, and apart from the plans so that the busy ones stay in cache.
     gates: Vec<Gate>,
+    weighs_any: bool,
     plans: Vec<Plan>,
     rules: Vec<Rule>,
     index: index::KeyIndex,

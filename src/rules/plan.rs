@@ -4,6 +4,7 @@ use super::limits::{Limit, PerLimit, UNLIMITED};
 use super::rewrite::Rewritable;
 use super::rule::Rule;
 use super::scripts::Role;
+use super::stored::{Measure, Scope};
 use super::{Action, Bearing, Mode, RuleId};
 use crate::command::{Command, Write};
 use crate::resp::Request;
@@ -25,6 +26,8 @@ pub(super) struct Plan {
     pub script_role: Option<Role>,
     /// The largest amounts that no rule notices.
     pub floors: PerLimit<u64>,
+    /// By measure.
+    pub scopes: [Option<Scope>; 3],
     /// Tells the requests that may be over a floor.
     pub size_gate: Gate,
     /// Tells the requests that may need judging.
@@ -38,6 +41,8 @@ pub(super) struct Gate {
     argc: usize,
     /// Whether a request within the bounds still concerns a rule that matches one of its keys.
     pub watches_keys: bool,
+    /// Whether a request must be weighed against what is stored.
+    pub weighs: bool,
 }
 
 impl Gate {
@@ -66,10 +71,12 @@ impl Plan {
         let reads_numbers =
             floors[Limit::ValueSize].min(floors[Limit::TouchedElements]) < UNLIMITED;
         let most_args = if reads_numbers { command.self_evident_argc() } else { usize::MAX };
+        let scopes = Measure::ALL.map(|measure| Scope::new(measure, command, &rules));
         let size_gate = Gate {
             bytes: floor(Limit::ValueSize).min(floor(Limit::PatternSize)),
             argc: floor(Limit::TouchedElements).min(most_args),
             watches_keys: false,
+            weighs: scopes.iter().flatten().any(Scope::comes_first),
         };
 
         let write = command.write();
@@ -104,6 +111,7 @@ impl Plan {
             form,
             script_role,
             floors,
+            scopes,
             size_gate,
             gate: Gate {
                 argc: if always { 0 } else { size_gate.argc },

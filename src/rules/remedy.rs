@@ -29,8 +29,10 @@ impl Rules {
             // To allow a scoped flush that came in MULTI would make each of that client's a whole one.
             Concern::Action if self.rule(hit.rule).action == Some(Action::Rewrite) => None,
             Concern::Action | Concern::UncheckedScripts => Some(Remedy::Allow),
-            Concern::ValueSize | Concern::PatternSize => Some(Remedy::RaiseSize),
-            Concern::TouchedElements => Some(Remedy::RaiseCount),
+            Concern::ValueSize | Concern::PatternSize | Concern::ReplySize => {
+                Some(Remedy::RaiseSize)
+            }
+            Concern::TouchedElements | Concern::Elements => Some(Remedy::RaiseCount),
             Concern::Rate => Some(Remedy::LiftRate),
             _ => None,
         }

@@ -12,6 +12,8 @@ pub(super) enum Rewritable {
     Scan,
     Flush,
     Del,
+    /// A read of a whole hash or set.
+    Whole,
 }
 
 impl Rewritable {
@@ -21,6 +23,7 @@ impl Rewritable {
             "flushdb" | "flushall" => Some(Self::Flush),
             // A rule on DEL covers UNLINK, which is left as it is.
             "del" | "unlink" => Some(Self::Del),
+            "hgetall" | "hkeys" | "hvals" | "smembers" => Some(Self::Whole),
             _ => command.is_scan().then_some(Self::Scan),
         }
     }

@@ -106,8 +106,9 @@ impl Rule {
         let rewrites_a = |form| rewrites.is_some() && forms.contains(&Some(form));
         if let Some(action) = rewrites {
             if forms.contains(&None) {
-                let message = "only KEYS, the SCAN family, DEL, FLUSHDB and FLUSHALL can be \
-                               rewritten; name them, and no others, in `match.commands`";
+                let message = "only KEYS, the SCAN family, DEL, FLUSHDB, FLUSHALL, HGETALL, HKEYS, \
+                               HVALS and SMEMBERS can be rewritten; name them, and no others, in \
+                               `match.commands`";
                 reader.error(action.at, message);
             } else if rewrites_a(Rewritable::Flush) && self.scope.as_ref().is_none_or(Vec::is_empty)
             {
@@ -120,8 +121,12 @@ impl Rule {
         if let Some(scope) = written.scope.as_ref().filter(|_| !rewrites_a(Rewritable::Flush)) {
             reader.error(scope.at, "`scope` needs `action: rewrite` on FLUSHDB or FLUSHALL");
         }
-        if let Some(count) = written.max_count.as_ref().filter(|_| !rewrites_a(Rewritable::Scan)) {
-            reader.error(count.at, "`max_count` needs `action: rewrite` on the SCAN family");
+        let takes_steps = rewrites_a(Rewritable::Scan) || rewrites_a(Rewritable::Whole);
+        if let Some(count) = written.max_count.as_ref().filter(|_| !takes_steps) {
+            reader.error(
+                count.at,
+                "`max_count` needs `action: rewrite` on the SCAN family, or on a whole hash or set",
+            );
         }
     }
 

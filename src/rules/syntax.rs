@@ -34,7 +34,7 @@ pub(super) struct Rule {
     pub action: Option<Word>,
     /// For a rewritten FLUSHDB or FLUSHALL: a glob of the keys that it deletes.
     pub scope: Option<Word>,
-    /// For a rewritten SCAN, HSCAN, SSCAN or ZSCAN: the largest COUNT. 1000 if left out.
+    /// For a rewritten SCAN, HSCAN, SSCAN or ZSCAN: the largest COUNT. For HGETALL, HKEYS, HVALS or SMEMBERS: the size of a page. 1000 if left out.
     pub max_count: Option<Word>,
     /// Whether DEL is sent as UNLINK, and flushes as ASYNC.
     #[schemars(with = "Option<bool>")]
@@ -45,7 +45,7 @@ pub(super) struct Rule {
     /// Whether code may run that the proxy can neither read nor guard, such as an unknown SHA.
     #[schemars(extend("enum" = ["allow", "deny"]))]
     pub unchecked_scripts: Option<Word>,
-    /// How large a request may be.
+    /// How large a request, what it touches or leaves in Redis, and its reply may be.
     pub limits: Option<Limits>,
     /// How fast requests may come.
     pub rate: Option<Rate>,
@@ -90,12 +90,16 @@ pub(super) struct Match {
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub(super) struct Limits {
-    /// The size of any one argument, or of the string that a write at an offset makes.
+    /// The size of any one argument, or of the string that APPEND or a write at an offset makes.
     pub value_size: Option<Bounds>,
-    /// How many elements or keys one command lists or asks for.
+    /// How many elements or keys one command lists, asks for or goes through in Redis.
     pub touched_elements: Option<Bounds>,
     /// The size of a glob in KEYS, MATCH, PSUBSCRIBE or PUBSUB CHANNELS.
     pub pattern_size: Option<Bounds>,
+    /// How many elements a list, hash, set, sorted set or stream may grow to.
+    pub elements: Option<Bounds>,
+    /// The size of a reply. A read that is known to give more is refused.
+    pub reply_size: Option<Bounds>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -161,6 +165,10 @@ pub(super) struct Test {
     pub command: Words,
     /// Adds a last argument of this size.
     pub value_size: Option<Word>,
+    /// How many elements each of its keys holds, or bytes for APPEND. 0 if left out.
+    pub stored: Option<Word>,
+    /// The size of the reply that it is known to give.
+    pub reply_size: Option<Word>,
     /// The ACL user. "default" if left out.
     pub user: Option<Word>,
     /// The database. 0 if left out.

@@ -62,8 +62,9 @@ impl<'a> Trial<'a> {
         if let Some((matched, Action::Allow)) = decider {
             self.record(matched.hit(Action::Allow, Concern::Action));
         }
-        // The proxy records an UNLINK itself, once it knows that the user may send one.
-        let is_deferred = matches!(verdict, Some(Verdict::Unlink(_))) && self.mode == Mode::Enforce;
+        // The proxy records these itself, once it knows that the user may UNLINK or the key is large.
+        let is_deferred = matches!(verdict, Some(Verdict::Unlink(_) | Verdict::Page(_)))
+            && self.mode == Mode::Enforce;
         if let Some(hit) = rewrite.filter(|_| !is_deferred) {
             self.record(hit);
         }
@@ -118,6 +119,7 @@ impl<'a> Trial<'a> {
                 let scope = rule.scope.clone().unwrap_or_default();
                 Ok(Some((Verdict::ScopedFlush { rule: rule.id, scope }, hit)))
             }
+            Some(Rewritable::Whole) => Ok(Some((Verdict::Page(rule.id), hit))),
             Some(Rewritable::Del) | None => Ok(None),
         }
     }

@@ -47,6 +47,8 @@ pub enum Verdict {
     Unlink(RuleId),
     /// Answer a KEYS from a SCAN loop or, in a transaction, pass it if the database is small.
     ScanKeys(RuleId),
+    /// Read a hash or set in pages, if it turns out to be large. No hit is recorded yet.
+    Page(RuleId),
     /// In place of a flush, scan for the keys that match `scope` and unlink them.
     ScopedFlush {
         rule: RuleId,
@@ -107,6 +109,8 @@ pub enum Concern {
     ValueSize,
     TouchedElements,
     PatternSize,
+    Elements,
+    ReplySize,
     Rate,
     Ttl,
     Memory,
@@ -148,6 +152,8 @@ impl Concern {
             Self::ValueSize => "value_size",
             Self::TouchedElements => "touched_elements",
             Self::PatternSize => "pattern_size",
+            Self::Elements => "elements",
+            Self::ReplySize => "reply_size",
             Self::Rate => "rate",
             Self::Ttl => "ttl",
             Self::Memory => "memory",

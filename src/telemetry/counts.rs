@@ -20,6 +20,8 @@ pub struct Counts {
     pub turned_away: u64,
     pub link_failures: u64,
     pub unavailable: u64,
+    pub size_probes: u64,
+    pub unguarded: u64,
     pub redirects: [u64; Redirect::KINDS.len()],
     pub cache: CacheCounts,
     pub(super) hits: HashMap<(RuleId, Action, Mode), u64>,

@@ -30,6 +30,8 @@ pub struct Metrics {
     turned_away: IntCounter,
     link_failures: IntCounter,
     unavailable: IntCounter,
+    size_probes: IntCounter,
+    unguarded: IntCounter,
     redirects: IntCounterVec,
     pub cache: CacheMetrics,
     pub memory: MemoryMetrics,
@@ -108,6 +110,11 @@ impl Metrics {
                 "unsent_commands_total",
                 "Commands that failed because no link could carry them.",
             )?,
+            size_probes: counter("size_probes_total", "Commands sent to find out a key's size.")?,
+            unguarded: counter(
+                "unguarded_commands_total",
+                "Commands that passed because no user may ask for their key's size.",
+            )?,
             redirects: counters("redirects_total", "Cluster redirects followed.", &["kind"])?,
             memory: MemoryMetrics::new(&registry)?,
             cache: CacheMetrics::new(&registry)?,
@@ -180,6 +187,8 @@ impl Metrics {
         self.turned_away.inc_by(counts.turned_away);
         self.link_failures.inc_by(counts.link_failures);
         self.unavailable.inc_by(counts.unavailable);
+        self.size_probes.inc_by(counts.size_probes);
+        self.unguarded.inc_by(counts.unguarded);
     }
 
     /// Adds a metric that is kept elsewhere.

@@ -195,7 +195,9 @@ impl Scans {
                 for search in searches.iter_mut() {
                     let matching =
                         keys.iter().filter(|key| alone || glob::matches(&search.pattern, key));
-                    matching.for_each(|key| search.keys.insert(key));
+                    for key in matching {
+                        search.keys.insert(key);
+                    }
                 }
                 Vec::new()
             };

@@ -6,7 +6,7 @@ use crate::{ROOT, folder_of, run};
 
 fn examples(language: &str) -> Vec<String> {
     let read = |name| fs::read_to_string(format!("{ROOT}/docs/{name}.md")).unwrap();
-    let page = read("rules") + &read("scripts") + &read("memory") + &read("cache");
+    let page = ["rules", "scripts", "memory", "cache", "big-keys"].map(read).concat();
     let blocks = page.split("```").skip(1).step_by(2);
     let found: Vec<_> =
         blocks.filter_map(|it| Some(it.strip_prefix(language)?.trim_start().into())).collect();

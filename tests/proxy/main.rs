@@ -37,6 +37,7 @@ mod sentinel;
 mod session;
 mod sharing;
 mod shutdown;
+mod sizes;
 mod takeover;
 mod telemetry;
 mod tracking;

@@ -10,6 +10,7 @@ use crate::keyspace::cache::{Entry, Fill, Query, Standing, Watch, WatchList};
 use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
+use crate::proxy::sizes::Load;
 use crate::resp::{Limits, Parsed, Parser};
 use crate::rules::{Caching, Rules};
 use crate::session::{self, Admission};
@@ -100,6 +101,7 @@ impl Client {
             reader.is_on_a_streak = entry.is_waived(hub.cache.edition, hub.now());
         }
         self.reader = Some(reader);
+        let load = Load { rules, call, following, pager: None };
         let step = match way {
             Way::Hit(entry) => {
                 hub.counts.cache.hits += 1;
@@ -107,11 +109,21 @@ impl Client {
             }
             Way::Wait => return self.await_cache(hub),
             Way::Stale if let Some(step) = self.serve_stale(hub, read) => return step,
-            Way::Fill(watches) => self.fill(hub, read, watches),
-            Way::Stale | Way::Redis => self.forward(hub, call),
+            Way::Fill(watches) => self.weigh(hub, load, |it, hub| it.fill(hub, read, watches)),
+            Way::Stale | Way::Redis => self.weigh(hub, load, |it, hub| it.forward(hub, call)),
         };
         hub.counts.cache.misses += u64::from(step == Step::Taken);
         step
+    }
+
+    /// Whether a request would go the way of `read_through`.
+    pub(in crate::proxy) fn is_cached(
+        &mut self,
+        hub: &mut Hub,
+        rules: &Rules,
+        call: Call<'_>,
+    ) -> bool {
+        call.kind == Kind::Plain && self.as_read(hub, rules, call).is_some()
     }
 
     /// `None` if the cache has nothing to do with this request from this client now.

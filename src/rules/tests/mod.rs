@@ -64,6 +64,7 @@ fn outcome(rules: &Rules, line: &str, caller: &Caller) -> String {
         Verdict::Expire(_) => "expire".into(),
         Verdict::Postpone(_) => "postpone".into(),
         Verdict::Unlink(_) => "unlink".into(),
+        Verdict::Page(_) => "page".into(),
         Verdict::ScanKeys(_) => "scan".into(),
         Verdict::ScopedFlush { scope, .. } => format!("flush({})", scope.escape_ascii()),
         Verdict::Replace(sent) => {
