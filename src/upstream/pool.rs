@@ -242,7 +242,10 @@ impl Pool {
     pub fn unreachable(&self, now: Instant) -> Vec<LinkKey> {
         let late = self.links.iter().filter(|(_, link)| {
             let lingers = link.is_ending() && now - link.used_at > DEPARTURE_GRACE;
-            (!link.is_connected() && link.age(now) > self.limits.connect_timeout)
+            // Its age would also count a long turn, in which the worker saw no event.
+            let waited =
+                if link.is_ending() { link.age(now) } else { link.still_for().min(link.age(now)) };
+            (!link.is_connected() && waited > self.limits.connect_timeout)
                 || (lingers && is_misplaced(link, &self.topology))
                 || (lingers && link.role == Role::Retired && now - link.used_at > IDLE_LIFE)
         });
