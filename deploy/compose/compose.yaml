@@ -15,8 +15,6 @@ services:
     command: [run, --config, /etc/redfence/config.yaml]
     environment:
       REDFENCE_UPSTREAM_PASSWORD: ${REDIS_PASSWORD:?}
-      # Passed on if it is set. Without it, port 9380 serves only the metrics and the probes.
-      REDFENCE_ADMIN_TOKEN:
       # Taken from your shell. The dashboard needs it, since no request reaches a container from its own host.
       REDFENCE_ADMIN_TOKEN:
     # A folder, since a file that is mounted alone does not follow an editor's rename.
