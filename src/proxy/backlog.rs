@@ -104,6 +104,7 @@ impl Worker {
             && link.unanswered().all(|(other, _)| other == client.key);
         if pauses {
             self.hub.paused_links.push((client.key, key));
+            self.hub.cache.release_joiners();
         }
         pauses
     }

@@ -186,6 +186,11 @@ impl Cache {
         fill.upgrade().is_some_and(is_useful).then(|| fill.clone())
     }
 
+    /// Nobody finds the fills that are on their way any more.
+    pub fn withdraw_fills(&mut self) {
+        self.fills.clear();
+    }
+
     pub fn fits(&self, reply: &[u8]) -> bool {
         reply.len() <= self.largest_reply
     }

@@ -153,6 +153,12 @@ impl ReadCache {
         self.last_id
     }
 
+    /// A link is left unread for a client's sake, and nobody else must wait for a fill on it.
+    pub(super) fn release_joiners(&mut self) {
+        self.entries.withdraw_fills();
+        self.is_stirred = true;
+    }
+
     /// Keys may have moved to a node that does not know of their watches.
     pub(super) fn uncover(&mut self) {
         let trackers = self.readerships.values_mut().flat_map(|it| &mut it.trackers);

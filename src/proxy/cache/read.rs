@@ -205,15 +205,11 @@ impl Client {
             hub.catch_up(reader, call, needed);
             return Way::Wait;
         }
-        match &reader.wait.fill {
-            Some(fill) if fill.strong_count() > 0 && now - since < JOIN_PATIENCE => {
-                return Way::Wait;
-            }
-            None if let Some(fill) = hub.cache.entries.find_fill(query) => {
-                reader.wait.fill = Some(fill);
-                return Way::Wait;
-            }
-            _ => {}
+        if let Some(fill) = hub.cache.entries.find_fill(query)
+            && reader.wait.fill.get_or_insert_with(|| fill.clone()).ptr_eq(&fill)
+            && now - since < JOIN_PATIENCE
+        {
+            return Way::Wait;
         }
         self.watch_keys(hub, rules, reader, call, following)
     }
@@ -266,10 +262,7 @@ impl Client {
     fn fill(&mut self, hub: &mut Hub, read: Read<'_>, watches: WatchList) -> Step {
         let Some(link) = self.usual_link(hub) else { return Step::Waits };
         let fill = hub.cache.entries.begin_fill(read.query, watches, hub.now());
-        // A link of its own is not read while its client does not read.
-        if self.own_link.is_none() {
-            hub.cache.entries.publish(&fill);
-        }
+        hub.cache.entries.publish(&fill);
         let readership = self.reader.as_ref().map(|it| it.readership.clone()).unwrap_or_default();
         let request = read.call.request.to_owned();
         let keep = move |client: &mut Client, hub: &mut Hub, reply: &[u8]| {
