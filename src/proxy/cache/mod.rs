@@ -290,6 +290,8 @@ impl Worker {
     pub(super) fn give_cache_new_rules(&mut self) {
         let hub = &mut self.hub;
         hub.cache.follow(&hub.policy.rules);
+        // Each entry was filled within the old limits.
+        hub.cache.uncover();
         for client in self.clients.values_mut() {
             client.end_wait();
             if hub.cache.is_on {

@@ -11,8 +11,8 @@ use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
 use crate::proxy::sizes::Load;
-use crate::resp::{Limits, Parsed, Parser};
-use crate::rules::{Caching, Rules};
+use crate::resp::{Limits, Parsed, Parser, Request};
+use crate::rules::{Caching, Measure, Rules};
 use crate::session::{self, Admission};
 
 /// How long a read waits for another client's, which may be stuck behind something else.
@@ -259,6 +259,21 @@ impl Client {
         Way::Wait
     }
 
+    fn is_over_reply_size(&self, hub: &Hub, request: Request<'_>, reply: &[u8]) -> bool {
+        let (rules, caller) = (&hub.policy.rules, self.session.caller());
+        let allowance = || {
+            rules.allowance(
+                Measure::Reply,
+                rules.table().lookup(request),
+                request,
+                &caller,
+                hub.clock,
+            )
+        };
+        reply.len() > hub.sizes.reply_floor
+            && allowance().is_some_and(|it| reply.len() as u64 > it.floor())
+    }
+
     fn fill(&mut self, hub: &mut Hub, read: Read<'_>, watches: WatchList) -> Step {
         let Some(link) = self.usual_link(hub) else { return Step::Waits };
         let fill = hub.cache.entries.begin_fill(read.query, watches, hub.now());
@@ -267,7 +282,14 @@ impl Client {
         let request = read.call.request.to_owned();
         let keep = move |client: &mut Client, hub: &mut Hub, reply: &[u8]| {
             client.socket.outbox.push(reply);
-            hub.finish_fill(&readership, fill, request.as_request(), reply);
+            let request = request.as_request();
+            if client.is_over_reply_size(hub, request, reply) {
+                // The next ones go the ordinary way, where they are measured.
+                hub.cache.entries.pass_over(&fill);
+                hub.cache.is_stirred = true;
+            } else {
+                hub.finish_fill(&readership, fill, request, reply);
+            }
         };
         // A replica may be behind the node that tracks.
         self.reads_from_replica = false;

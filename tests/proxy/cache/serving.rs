@@ -192,3 +192,21 @@ fn a_cached_read_still_obeys_the_other_rules_and_a_reload() {
     proxy.wait_for_metric("redfence_links", &[("role", "tracking")], 0.0);
     assert_eq!(proxy.metric("redfence_cache_bytes", &[]), 0.0);
 }
+
+#[test]
+fn a_read_that_is_over_a_limit_is_not_cached() {
+    let redis = Redis::start();
+    let limits = "limits: { touched_elements: { deny: 2 }, reply_size: { deny: 1kb } }";
+    let rules = format!("{CACHED}  - {{ name: small, {limits} }}\n");
+    let proxy = refusing(&redis).rules(&rules).start();
+    let mut client = proxy.client();
+    client.call("HSET shop:h a 1 b 2");
+    warm(&proxy, &mut client, "HGETALL shop:h");
+    client.call("HSET shop:h c 3");
+    (0..3).for_each(|_| client.call("HGETALL shop:h").assert_refused());
+
+    let hits = reads(&proxy, "hit");
+    redis.ok(["SET", "shop:s", &"x".repeat(2000)]);
+    eventually("the large reply is refused", || client.call("GET shop:s").is_error());
+    assert_eq!(reads(&proxy, "hit"), hits);
+}
