@@ -198,7 +198,7 @@ fn a_read_that_is_over_a_limit_is_not_cached() {
     let redis = Redis::start();
     let limits = "limits: { touched_elements: { deny: 2 }, reply_size: { deny: 1kb } }";
     let rules = format!("{CACHED}  - {{ name: small, {limits} }}\n");
-    let proxy = refusing(&redis).rules(&rules).start();
+    let proxy = refusing(&redis).rules(&rules).allow_log("warned").start();
     let mut client = proxy.client();
     client.call("HSET shop:h a 1 b 2");
     warm(&proxy, &mut client, "HGETALL shop:h");
