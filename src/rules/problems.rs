@@ -12,14 +12,20 @@ const MAX_SHOWN: usize = 100;
 
 /// The credentials in a URL, even one that lacks its start or its end, and whatever follows a key
 /// for a password or a token.
-static SECRETS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+static SECRETS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     [
         r"://(.*)@",
         r"://[^\s:/@]*:([^@]*)$",
         r#"([^\s`/]*[^\s`,\["'])@"#,
         r#"(?i)(?:pass\w*|token)["']?\s*[:=]\s*(.+)"#,
+        r#"(?i)(?:pwd|secret|auth)["']?:\s+(.+)"#,
     ]
     .map(|pattern| Regex::new(pattern).expect("valid"))
+});
+
+/// A key for passwords or a token, whose value is on the lines below it.
+static SECRET_BLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)^[\s"'-]*\w*(?:pass|token)\w*["']?\s*:\s*(?:[\[{|>#].*)?$"#).expect("valid")
 });
 
 /// The text of a file, and what to call it.
@@ -89,8 +95,13 @@ fn render(level: Level, source: &Source, at: Option<Location>, message: &str) ->
         return Renderer::plain().render(&[annotate_snippets::Group::with_title(title)]);
     };
     let number = at.line() as usize;
-    let written = source.content().lines().nth(number - 1).unwrap_or_default();
-    let line = without_secrets(written);
+    let mut lines = source.content().lines();
+    let above: Vec<_> = lines.by_ref().take(number - 1).collect();
+    let written = lines.next().unwrap_or_default();
+    let mut line = without_secrets(written);
+    if is_in_secret_block(written, &above) {
+        line = without_value(&line);
+    }
     let offset = |chars| line.char_indices().nth(chars).map_or(line.len(), |(offset, _)| offset);
     let first = (at.column() as usize).saturating_sub(1);
     let len = at.span().len().max(1) as usize;
@@ -108,9 +119,29 @@ fn render(level: Level, source: &Source, at: Option<Location>, message: &str) ->
 /// Keeps each character's column.
 fn without_secrets(text: &str) -> String {
     let secrets = SECRETS.iter().flat_map(|it| it.captures_iter(text)).filter_map(|it| it.get(1));
-    let secrets: Vec<_> = secrets.map(|secret| secret.range()).collect();
-    let is_secret = |at| secrets.iter().any(|secret| secret.contains(&at));
-    text.char_indices().map(|(at, char)| if is_secret(at) { '*' } else { char }).collect()
+    let mut is_secret = vec![false; text.len()];
+    secrets.for_each(|secret| is_secret[secret.range()].fill(true));
+    text.char_indices().map(|(at, char)| if is_secret[at] { '*' } else { char }).collect()
+}
+
+fn is_in_secret_block(line: &str, above: &[&str]) -> bool {
+    let indent = |line: &str| line.find(|char| !matches!(char, ' ' | '\t' | '-'));
+    let mut depth = indent(line);
+    let mut parents = above.iter().rev().filter(|line| {
+        let is_parent =
+            indent(line).is_some_and(|at| Some(at) < depth && !line[at..].starts_with('#'));
+        if is_parent {
+            depth = indent(line);
+        }
+        is_parent
+    });
+    parents.any(|line| SECRET_BLOCK.is_match(line))
+}
+
+/// Leaves only the first key, if there is one.
+fn without_value(line: &str) -> String {
+    let (key, value) = line.split_at(line.find(": ").map_or(0, |at| at + 2));
+    key.to_owned() + &"*".repeat(value.chars().count())
 }
 
 impl fmt::Display for Problems {

@@ -102,6 +102,22 @@ fn settings_read_however_they_are_spelt() {
 }
 
 #[test]
+fn no_password_is_quoted_from_below_its_key_or_under_another_name() {
+    for file in [
+        "client_passwords:\n  - shop: hunter2: x\n",
+        "client_passwords:\n- user: a\n# b\n\n- shop: hunter2: x\n",
+        "upstream_password:  # rotated\n  @hunter2\n",
+        "client_passwords: [\n  *hunter2\n]\n",
+        "pwd: hunter2\n",
+    ] {
+        let text = errors(&[file]).to_string();
+        assert!(text.contains("*******") && !text.contains("hunter2"), "{text}");
+    }
+    let text = errors(&["token:\n  a: b\nrules:\n  - name: plain: x\n"]).to_string();
+    assert!(text.contains("plain"), "{text}");
+}
+
+#[test]
 fn no_password_is_quoted() {
     let text = errors(&["upstrem: redis://u:hunter2@host\npassword: hunter2\n"]).to_string();
     assert!(text.contains("@host") && !text.contains("hunter2"), "{text}");
