@@ -6,6 +6,7 @@ use super::index::RuleIds;
 use super::limits::{Limit, PerLimit, UNLIMITED};
 use super::rate::Charge;
 use super::rule::Rule;
+use super::selector::Reach;
 use super::trial::Trial;
 use super::{Action, Concern, Hit, RuleId};
 
@@ -13,7 +14,7 @@ use super::{Action, Concern, Hit, RuleId};
 #[derive(Clone, Copy)]
 pub(super) struct Matched<'a> {
     pub rule: &'a Rule,
-    pub is_named: bool,
+    pub reach: Reach,
     keys: usize,
     first_key: Option<usize>,
     is_charged: bool,
@@ -101,13 +102,7 @@ impl<'a> Trial<'a> {
         let holds = rule.takes_part(self.mode)
             && rule.matcher.holds_for_caller(self.caller, self.now)
             && rule.matcher.holds_for_args(self.request, reach.first_arg.into(), permits);
-        holds.then_some(Matched {
-            rule,
-            is_named: reach.is_named,
-            keys: 0,
-            first_key,
-            is_charged: false,
-        })
+        holds.then_some(Matched { rule, reach, keys: 0, first_key, is_charged: false })
     }
 
     /// Counts a key for a rule that matches it, unless the rule fails on another condition.

@@ -57,10 +57,15 @@ fn shadowed(rule: &Rule, earlier: &[Rule], sources: &[Source], table: &Table) ->
 }
 
 fn shared_concern(first: &Rule, second: &Rule, table: &Table) -> Option<String> {
+    let is_vaguer =
+        |it: &Command| second.commands.singles_out(it) && !first.commands.singles_out(it);
     let decides_action = |command: &Command| match first.action_for(Rewritable::of(command)) {
         None | Some(Action::Warn) => false,
         // It may leave a protected command to a later rule that names it.
-        Some(Action::Allow) if second.action != Some(Action::Deny) && !names(first, command) => {
+        Some(Action::Allow)
+            if second.action != Some(Action::Deny)
+                && (!names(first, command) || is_vaguer(command)) =>
+        {
             false
         }
         // It needs every key to match, where a later rule needs one.

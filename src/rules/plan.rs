@@ -4,6 +4,7 @@ use super::limits::{Limit, PerLimit, UNLIMITED};
 use super::rewrite::Rewritable;
 use super::rule::Rule;
 use super::scripts::Role;
+use super::selector::Reach;
 use super::stored::{Measure, Scope};
 use super::{Action, Bearing, Mode, RuleId};
 use crate::command::{Command, Write};
@@ -21,7 +22,9 @@ pub(super) struct Plan {
     pub has_quota: bool,
     pub write: Option<Write>,
     /// Whether a pack denies or rewrites it, which only a rule that names it can lift.
-    pub is_protected: bool,
+    is_protected: bool,
+    /// Whether the pack does so by its own name, and not with all of a container.
+    is_singled_out: bool,
     pub form: Option<Rewritable>,
     pub script_role: Option<Role>,
     /// The largest amounts that no rule notices.
@@ -53,6 +56,12 @@ impl Gate {
 }
 
 impl Plan {
+    /// Whether an `allow` is deliberate enough to overrule the pack. Whoever allows CLIENT is
+    /// thinking of SETNAME, and not of KILL.
+    pub fn yields_to(&self, allow: Reach) -> bool {
+        !self.is_protected || allow.is_named && (allow.is_singled_out || !self.is_singled_out)
+    }
+
     /// Whether a quota is asked about the key that has this place among the command's keys.
     pub fn grows(&self, place: usize) -> bool {
         self.has_quota && self.write.is_none_or(|write| write.writes(place))
@@ -108,6 +117,7 @@ impl Plan {
             has_quota: any(&sets_quota),
             write,
             is_protected: any(&protects),
+            is_singled_out: any(&|rule| protects(rule) && rule.commands.singles_out(command)),
             form,
             script_role,
             floors,

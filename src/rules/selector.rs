@@ -10,12 +10,14 @@ use crate::resp::{Request, is_keyword};
 pub(super) struct Reach {
     /// By name or as `@admin`, and so deliberately enough to lift what a pack protects.
     pub is_named: bool,
+    /// Named, and not just as one of the subcommands of a name such as CLIENT.
+    pub is_singled_out: bool,
     /// The index at which `match.args` starts.
     pub first_arg: u8,
 }
 
-const IMPLIED: Reach = Reach { is_named: false, first_arg: 1 };
-const NAMED: Reach = Reach { is_named: true, first_arg: 1 };
+const IMPLIED: Reach = Reach { is_named: false, is_singled_out: false, first_arg: 1 };
+const NAMED: Reach = Reach { is_named: true, is_singled_out: true, first_arg: 1 };
 
 pub(super) struct Selector {
     /// Indexed by command.
@@ -58,7 +60,8 @@ impl Selector {
         let words = name.split([' ', '\t', '|']).filter(|word| !word.is_empty());
         let words: Vec<_> = words.map(str::to_ascii_uppercase).collect();
         if let Some(command) = table.named(&words.join("|")) {
-            let reach = Reach { first_arg: words.len() as u8, ..NAMED };
+            let is_singled_out = !command.has_subcommands();
+            let reach = Reach { first_arg: words.len() as u8, is_singled_out, ..NAMED };
             table.family(command).into_iter().for_each(|member| self.widen(member, reach));
             return Ok(());
         }
@@ -104,6 +107,10 @@ impl Selector {
     /// How the rule covers every request for this command.
     pub fn always(&self, command: &Command) -> Option<Reach> {
         self.reach[command.id.index()]
+    }
+
+    pub fn singles_out(&self, command: &Command) -> bool {
+        self.always(command).is_some_and(|reach| reach.is_singled_out)
     }
 
     /// Whether the rule covers any request for this command.

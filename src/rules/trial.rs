@@ -87,9 +87,7 @@ impl<'a> Trial<'a> {
                 Some(Action::Deny | Action::Warn) if is_spared && !matched.rule.origin.is_pack => {}
                 Some(Action::Warn) => self.record(matched.hit(Action::Warn, Concern::Action)),
                 Some(Action::Allow) if !findings.holds_for_all_keys(matched) => {}
-                Some(Action::Allow) if self.plan.is_protected && !matched.is_named => {
-                    is_spared = true
-                }
+                Some(Action::Allow) if !self.plan.yields_to(matched.reach) => is_spared = true,
                 Some(action) => return Some((matched, action)),
             }
         }

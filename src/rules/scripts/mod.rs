@@ -250,10 +250,8 @@ impl Hearing<'_> {
                         && keys.all(|key| rule.matcher.holds_for_key(key)))
         };
         // FUNCTION RESTORE has no use but to load unread code, so to allow it by name is enough.
-        let allows_restore = |rule: &&Rule| {
-            rule.action == Some(Action::Allow)
-                && rule.commands.always(command).is_some_and(|reach| reach.is_named)
-        };
+        let allows_restore =
+            |rule: &&Rule| rule.action == Some(Action::Allow) && rule.commands.singles_out(command);
         let first = rules.scripts.waivers.iter().map(|&id| rules.rule(id)).find(holds);
         match first {
             Some(rule) => (rule.unchecked_scripts == Some(Action::Allow)).then_some(rule),

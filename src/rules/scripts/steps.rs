@@ -51,7 +51,7 @@ impl<'a> Step<'a> {
     fn new(rules: &Rules, rule: &'a Rule, command: &Command, reach: Reach) -> Option<Self> {
         let plan = &rules.plans[command.id.index()];
         let effect = match (rule.action_for(plan.form)?, plan.form) {
-            (Action::Allow, _) if plan.is_protected && !reach.is_named => Effect::Spare,
+            (Action::Allow, _) if !plan.yields_to(reach) => Effect::Spare,
             (Action::Warn, _) => Effect::Warn,
             (Action::Deny, _) => Effect::Deny,
             (Action::Rewrite, Some(Rewritable::Flush)) => Effect::DenyFlush,

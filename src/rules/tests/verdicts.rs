@@ -314,3 +314,26 @@ fn names_cover_their_families_and_arguments_their_spellings() {
         ],
     );
 }
+
+#[test]
+fn allowing_a_container_lifts_no_ban_on_one_of_its_subcommands() {
+    let rules = rules(
+        "rules:
+        - { name: usual, match: { commands: [CLIENT, SCRIPT, FUNCTION, CONFIG] }, action: allow }
+        - { name: kill, match: { commands: [CLIENT KILL] }, action: allow }
+        - { name: rest, action: deny }",
+    );
+    assert!(rules.warnings().is_empty(), "{}", rules.warnings());
+    expect(
+        &rules,
+        &CALLER,
+        &[
+            ("CLIENT LIST", "pass allow:usual"),
+            ("CLIENT KILL ID 7", "pass allow:kill"),
+            ("CLIENT PAUSE 1000", "refuse deny:no-stopping-others"),
+            ("SCRIPT DEBUG SYNC", "refuse deny:no-debugging"),
+            ("FUNCTION FLUSH", "refuse deny:no-wiping-scripts"),
+            ("CONFIG SET maxmemory 1", "pass allow:usual"),
+        ],
+    );
+}
