@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::limits::{Limit, UNLIMITED};
+use super::rewrite::Rewritable;
 use super::{Action, Concern, Hit, Mode, RuleId, Rules};
 use crate::command::{Command, Groups, Kind};
 use crate::resp::Request;
@@ -12,6 +13,7 @@ use crate::resp::Request;
 #[serde(rename_all = "snake_case")]
 pub enum Remedy {
     Allow,
+    Rewrite,
     RaiseSize,
     RaiseCount,
     LiftRate,
@@ -21,20 +23,34 @@ impl Rules {
     /// `None` where the only rule that helps would let much more through than the request.
     pub fn remedy(&self, hit: &Hit, command: &Command, request: Request) -> Option<Remedy> {
         let is_nameless = matches!(command.kind(request), Kind::Unknown | Kind::Garbled)
-            || command.has_subcommands();
+            || command.has_subcommands()
+            || command.name() == "debug";
         if is_nameless && self.spelling(hit.rule, command, request).is_none() {
             return None;
         }
         match hit.concern {
             // To allow a scoped flush that came in MULTI would make each of that client's a whole one.
             Concern::Action if self.rule(hit.rule).action == Some(Action::Rewrite) => None,
-            Concern::Action | Concern::UncheckedScripts => Some(Remedy::Allow),
+            Concern::Action => self.lift_denial(hit.rule, command),
+            Concern::UncheckedScripts => Some(Remedy::Allow),
             Concern::ValueSize | Concern::PatternSize | Concern::ReplySize => {
                 Some(Remedy::RaiseSize)
             }
             Concern::TouchedElements | Concern::Elements => Some(Remedy::RaiseCount),
             Concern::Rate => Some(Remedy::LiftRate),
             _ => None,
+        }
+    }
+
+    /// An `allow` would also lift the rewrites behind the rule, and send a real KEYS or flush.
+    fn lift_denial(&self, rule: RuleId, command: &Command) -> Option<Remedy> {
+        let later = self.plans[command.id.index()].general.iter().filter(|&&id| id > rule);
+        let is_rewritten =
+            || later.map(|&id| self.rule(id)).any(|it| it.action == Some(Action::Rewrite));
+        match Rewritable::of(command).filter(|_| is_rewritten()) {
+            Some(Rewritable::Keys | Rewritable::Scan) => Some(Remedy::Rewrite),
+            Some(Rewritable::Flush) => None,
+            _ => Some(Remedy::Allow),
         }
     }
 

@@ -337,3 +337,30 @@ fn allowing_a_container_lifts_no_ban_on_one_of_its_subcommands() {
         ],
     );
 }
+
+#[test]
+fn an_exception_to_a_denial_keeps_the_rewrites_behind_it() {
+    let remedy = |rules: &Rules, line| {
+        let request = request(line);
+        let (request, table) = (request.as_request(), rules.table());
+        let (_, hits) = judge(rules, request, &CALLER, now());
+        rules.remedy(&hits[0], table.lookup(request), request)
+    };
+    let closed = rules(
+        "rules:
+        - { name: closed, action: deny }
+        - { name: own, match: { commands: [FLUSHDB] }, action: rewrite, scope: 'a:*' }",
+    );
+    for (line, expected) in [
+        ("KEYS *", Some(Remedy::Rewrite)),
+        ("HSCAN h 0", Some(Remedy::Rewrite)),
+        ("FLUSHDB", None),
+        ("DEBUG SLEEP 0", None),
+        ("FLUSHALL", Some(Remedy::Allow)),
+        ("DEL k", Some(Remedy::Allow)),
+    ] {
+        assert_eq!(remedy(&closed, line), expected, "{line}");
+    }
+    let bare = rules("extends: none\nrules: [{ name: closed, action: deny }]");
+    assert_eq!(remedy(&bare, "KEYS *"), Some(Remedy::Allow));
+}

@@ -119,6 +119,7 @@ impl Exception<'_> {
         let limit = |bound| format!("    limits:\n      {concern}: {{ deny: {bound} }}\n");
         match remedy {
             Remedy::Allow => format!("    {concern}: allow\n"),
+            Remedy::Rewrite => "    action: rewrite\n".into(),
             Remedy::RaiseSize => limit(Size(bound).to_string()),
             Remedy::RaiseCount => limit(bound.to_string()),
             Remedy::LiftRate => "    rate: { limit: none }\n".into(),
