@@ -12,6 +12,7 @@ mod load;
 mod machine;
 mod peers;
 mod report;
+mod scan;
 mod sizes;
 
 use clap::Parser;
@@ -33,6 +34,7 @@ const CASES: &[Case] = &[
     ("sizes/hgetall", sizes::hgetall),
     ("sizes/growth", sizes::growth),
     ("incident/keys", incident::keys),
+    ("scan/memkeys", scan::against_memkeys),
     ("load/pipe", load::pipe),
 ];
 

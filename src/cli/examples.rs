@@ -26,6 +26,13 @@ pub const REPORT: &str = "Examples:
   redfence report > exceptions.yaml
   redfence report --admin 127.0.0.1:9380 --since-reload";
 
+pub const SCAN: &str = "\
+It changes nothing on the server.
+
+Examples:
+  redfence scan --upstream redis://cache:6379 --rules rules.yaml
+  redfence scan --upstream redis://replica:6379 --pace full --format json";
+
 pub const DOCTOR: &str = "\
 It changes nothing on the server. The exit status is 1 if it finds a problem.
 

@@ -8,6 +8,7 @@ mod examples;
 mod explain;
 mod report;
 mod run;
+mod scan;
 mod schema;
 
 use std::process::ExitCode;
@@ -33,6 +34,9 @@ enum Cli {
     /// Check a server before a rollout, and say how to fix each finding
     #[command(after_help = examples::DOCTOR)]
     Doctor(doctor::Args),
+    /// Find the biggest keys, memory by key pattern, and what the rules would refuse
+    #[command(after_help = examples::SCAN)]
+    Scan(scan::Args),
     /// Print the JSON Schema of a rule file or of the config file
     #[command(after_help = examples::SCHEMA)]
     Schema(schema::Args),
@@ -51,6 +55,7 @@ pub fn main() -> ExitCode {
         Cli::Explain(args) => explain::run(args),
         Cli::Report(args) => report::run(args),
         Cli::Doctor(args) => doctor::run(args),
+        Cli::Scan(args) => scan::run(args),
         Cli::Schema(args) => schema::run(args),
         Cli::Acl(args) => acl::run(args),
         Cli::Completions(args) => completions::run(args),

@@ -1,6 +1,7 @@
 //! What is known about keys.
 
 pub mod cache;
+mod census;
 mod countdown;
 mod forecast;
 mod growth;
@@ -11,6 +12,7 @@ mod sizes;
 mod top;
 mod traffic;
 
+pub use census::{Census, Found, Group, Sum};
 pub use forecast::Forecast;
 pub use growth::{Growth, KeyId, Mark, REPLACED, Underway};
 pub use journal::Journal;

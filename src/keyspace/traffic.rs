@@ -16,6 +16,8 @@ use crate::rules::Caller;
 pub const CALL_BYTES: usize = 128;
 /// In ranking keys by size, an element weighs as much as this many bytes.
 const ELEMENT_BYTES: u64 = 32;
+/// A smaller collection is not big by any measure, and costs nothing to pass over.
+const FEWEST_ELEMENTS: u64 = 100;
 /// Of a request with more keys, about this many stand for the rest.
 const KEYS_PER_PICK: usize = 16;
 const HALF_LIFE: Duration = Duration::from_secs(60);
@@ -103,8 +105,15 @@ impl Traffic {
         }
     }
 
-    /// Notes that a key holds at least this many bytes, or this many elements.
-    pub fn note_size(&mut self, key: &[u8], caller: &Caller, bytes: u64, elements: Option<u64>) {
+    /// Notes how many elements a key turned out to have.
+    #[inline]
+    pub fn note_length(&mut self, key: &[u8], caller: &Caller, elements: u64) {
+        if elements >= FEWEST_ELEMENTS {
+            self.note_size(key, caller, 0, Some(elements));
+        }
+    }
+
+    fn note_size(&mut self, key: &[u8], caller: &Caller, bytes: u64, elements: Option<u64>) {
         let score = bytes.max(elements.unwrap_or(0).saturating_mul(ELEMENT_BYTES)) as f64;
         if let Some(row) = self.biggest.raise(&sighting(key, caller), score) {
             if bytes > 0 && (score >= row.score || bytes as f64 > row.bytes) {

@@ -119,7 +119,8 @@ impl Quota {
         }
         let window = if in_transaction { u64::MAX } else { share(WINDOW) };
         let room = window.min(share(ESTIMATE_CEILING).saturating_sub(used));
-        let bytes = bytes.min(room);
+        // A large write must not wait for the last small one, which may be blocked in BLMOVE.
+        let bytes = bytes.min(room - room / 4);
         if books.unsettled + bytes > room {
             return Err(Denial::Unsettled);
         }

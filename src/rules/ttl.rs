@@ -7,7 +7,7 @@ use super::rule::Rule;
 use super::trial::Trial;
 use super::units::{Percent, Period};
 use super::words::{Reader, Word, boolean, is_none};
-use super::{Action, Concern, Hit, Refusal, RuleId, Rules, Verdict, syntax};
+use super::{Action, Caller, Concern, Hit, Mode, Now, Refusal, RuleId, Rules, Verdict, syntax};
 use crate::command::{Command, Lifetime, TimeUnit, Write};
 use crate::resp::{OwnedRequest, Request};
 
@@ -145,6 +145,25 @@ impl Rules {
     /// Whether the verdict on a command may be [`Verdict::Expire`].
     pub fn may_expire(&self, command: &Command) -> bool {
         self.plans[command.id.index()].has_ttl
+    }
+
+    /// Whether any rule has `ttl.require`.
+    pub fn requires_ttl(&self) -> bool {
+        self.rules.iter().any(|rule| rule.ttl.as_ref().is_some_and(|ttl| ttl.require))
+    }
+
+    /// The rule, enforced or not, that refuses a write if its key has no TTL. Nothing is charged.
+    pub fn ttl_required_by(&self, request: Request, caller: &Caller, now: Now) -> Option<RuleId> {
+        let command = self.table.lookup(request);
+        let (plan, mode, hits) = (&self.plans[command.id.index()], Mode::Observe, &mut Vec::new());
+        let mut trial =
+            Trial { rules: self, plan, command, request, caller, now, mode, hits, first_hit: 0 };
+        let mut findings = Findings::default();
+        trial.walk_keys(&mut findings);
+        let Ok((Some(Verdict::Expire(expiring)), _)) = trial.rule_on_ttls(&findings) else {
+            return None;
+        };
+        expiring.duties.iter().find(|it| matches!(it.need, Need::Required(_))).map(|it| it.rule)
     }
 
     /// The refusal of a write that turns out to lack the TTL that `rule` requires.

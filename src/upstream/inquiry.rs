@@ -1,7 +1,8 @@
 //! The questions that the proxy and its tools put to a server about its data.
 
-use super::{CallError, Connection};
+use super::{CallError, Connection, Node, Upstream};
 use crate::resp::{OwnedRequest, encode, frame};
+use crate::session::Profile;
 
 /// Requests to send in one write.
 #[derive(Default)]
@@ -41,6 +42,14 @@ impl Info {
             Some((name.strip_prefix("db")?.parse().ok()?, keys.parse().ok()?))
         };
         self.fields().filter_map(database).collect()
+    }
+}
+
+impl Upstream {
+    /// Connects as the user in the URL.
+    pub async fn connect(&self, node: &Node, db: u32) -> Result<Connection, CallError> {
+        Connection::open(node, &Profile { login: self.url.login.clone(), db, ..Profile::default() })
+            .await
     }
 }
 

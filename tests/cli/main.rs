@@ -9,6 +9,7 @@ mod doctor;
 mod explain;
 mod help;
 mod redis;
+mod scan;
 
 use std::path::Path;
 

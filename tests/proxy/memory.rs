@@ -139,3 +139,16 @@ fn chosen_writes_are_shed_as_memory_runs_out() {
     redis.call("DEL ballast");
     eventually("writes pass again", || !client.call("SET reco:1 v").is_error());
 }
+
+#[test]
+fn a_reloaded_quota_applies_to_what_is_there() {
+    let redis = Redis::start();
+    redis.call("SETRANGE reco:a 1000000 x");
+    let proxy = start(&redis);
+    let mut client = proxy.client();
+    client.ok("SET reco:1 v");
+    std::fs::write(proxy.path("next.yaml"), RULES.replace("2mb", "512kb")).unwrap();
+    std::fs::rename(proxy.path("next.yaml"), proxy.path("rules.yaml")).unwrap();
+    eventually("the new quota applies", || client.call("SET reco:1 v").is_error());
+    proxy.wait_for_metric("redfence_quota_bytes", &[("rule", "reco")], 512.0 * 1024.0);
+}

@@ -72,3 +72,14 @@ fn a_large_reply_is_found_behind_a_cluster() {
     proxy.client().pipeline(&["SETRANGE read 99999 x", "GET a", "GET read", "GET b"]);
     assert_eq!(api(&proxy, "big-keys")["keys"][0]["key"], "read");
 }
+
+#[test]
+fn a_collection_that_a_limit_looked_up_is_listed_by_its_length() {
+    let redis = Redis::start();
+    redis.call(["EVAL", "for i = 1, 3000 do redis.call('SADD', 'members', i) end", "0"]);
+    let rules = "rules: [{ name: small, limits: { touched_elements: { deny: 1000 } } }]";
+    let proxy = crate::refusing(&redis).rules(rules).start();
+    proxy.client().call("SMEMBERS members").assert_refused();
+    let first = &api(&proxy, "big-keys")["keys"][0];
+    assert_eq!((&first["key"], &first["elements"]), (&json!("members"), &json!(3000)));
+}

@@ -248,3 +248,33 @@ fn a_cluster_gives_ttls_and_keeps_quotas() {
     let stored = client.pipeline(&writes).iter().filter(|reply| !reply.is_error()).count();
     assert!((78..131).contains(&stored), "{stored}");
 }
+
+#[test]
+fn a_ttl_a_quota_and_a_limit_all_apply_to_one_write() {
+    let redis = Redis::start();
+    let others = "- { name: more, memory: { quota: 100kb }, limits: { elements: { deny: 500 } } }";
+    let proxy = refusing(&redis).rules(&(usual_rules() + others)).start();
+    let mut client = proxy.client();
+    let writes: Vec<_> = (0..1000).map(|at| format!("RPUSH t:list {at}")).collect();
+    let stored = client.pipeline(&writes).iter().filter(|reply| !reply.is_error()).count();
+    assert!((500..=525).contains(&stored), "{stored}");
+    let replies = client.pipeline(&["MULTI", "SADD t:set a", "SMEMBERS t:set", "EXEC"]);
+    assert_eq!(replies[3], "*2\r\n:1\r\n*1\r\n$1\r\na\r\n");
+    ["t:list", "t:set"].into_iter().for_each(|key| assert_ttl(&redis, key, DEFAULT));
+}
+
+#[test]
+fn a_write_that_cannot_be_sent_gets_one_error() {
+    let mut redis = Redis::start();
+    let proxy = crate::losing(&redis).rules(&usual_rules()).start();
+    let mut client = proxy.client();
+    client.ok("MSET t:1 v");
+    redis.stop();
+    eventually("the proxy knows", || proxy.get("/readyz").status == 503);
+    for requests in [["MSET t:1 v", "PING"], ["INCR t:2", "PING"]] {
+        client.pipeline(&requests).iter().for_each(|reply| reply.assert_error("LOADING"));
+    }
+    redis.restart();
+    eventually("Redis is back", || !client.call("PING").is_error());
+    assert_eq!(client.call("INCR t:2"), ":1\r\n");
+}

@@ -52,6 +52,12 @@ pub enum Decoder {
 }
 
 impl Collection {
+    /// By the name that TYPE gives it.
+    pub fn named(name: &[u8]) -> Option<Self> {
+        let mut all = TYPES.into_iter().chain([(&b"string"[..], Self::String)]);
+        all.find(|(known, _)| *known == name).map(|(_, collection)| collection)
+    }
+
     pub fn length<'a>(self, key: &'a [u8]) -> Probe<'a> {
         let name = match self {
             Self::Hash => "HLEN",

@@ -210,8 +210,10 @@ impl Client {
         let (count, at) = (wanted.probes.len(), hub.now());
         hub.counts.size_probes += count as u64;
         self.sizing(hub).probes_out += count;
+        let encoded = Rc::<[u8]>::from(&wanted.encoded[..]);
         for (index, want) in wanted.probes.drain(..).enumerate() {
-            let Want { id, name, key, bytes, decoder, is_kept, .. } = want;
+            let Want { id, name, key, bytes, key_bytes, decoder, is_kept } = want;
+            let counted = is_kept.then(|| encoded.clone());
             // A replica may be behind.
             let is_kept = is_kept && !self.reads_from_replica;
             let (mark, is_last, then) =
@@ -219,6 +221,13 @@ impl Client {
             hub.sizes.known.note_asked(id);
             let receive = move |client: &mut Client, hub: &mut Hub, reply: &[u8]| {
                 let answer = read(reply, &decoder, mark);
+                if let (Answer::Read(reading, _), Some(encoded)) = (&answer, counted) {
+                    hub.traffic.note_length(
+                        &encoded[key_bytes],
+                        &client.session.caller(),
+                        reading.amount,
+                    );
+                }
                 match answer {
                     Answer::Read(reading, _) if is_kept && !frame::is_error(reply) => {
                         hub.sizes.known.insert(id, Size { length: reading.amount, mark, at })

@@ -13,12 +13,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::meter::{Meter, connect, is_denial, patiently};
+use super::meter::{Meter, is_denial, patiently};
 use super::{MemoryWatch, REMEDY};
 use crate::keyspace::Sample;
 use crate::rules::{Location, RuleId, Rules};
-use crate::upstream::CallError;
 use crate::upstream::walk::Walk;
+use crate::upstream::{CallError, Connection};
 
 const SETTLE_INTERVAL: Duration = Duration::from_millis(100);
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
@@ -113,15 +113,14 @@ async fn keep_auditing(watch: &MemoryWatch, rules: &Rules, accounts: &mut [Accou
 impl Auditor<'_> {
     async fn run(mut self) -> Result<Infallible, CallError> {
         let smallest = self.accounts.iter().map(|it| it.sample.quota.bytes).min().unwrap_or(0);
-        let mut alarming_total = 0;
+        let (mut walker, mut alarming_total) = (Meter::open(&self.watch.upstream).await?, 0);
         loop {
             let total = self.watch.total.load(Ordering::Relaxed);
             self.accounts.iter_mut().for_each(|it| it.sample.begin_walk());
-            for primary in 0..self.meter.connections.len() {
-                let keyspace =
-                    patiently(self.meter.connections[primary].0.info("keyspace")).await?;
+            for place in 0..walker.connections.len() {
+                let keyspace = patiently(walker.connections[place].0.info("keyspace")).await?;
                 for (db, _) in keyspace.databases() {
-                    self.walk(primary, db, alarming_total).await?;
+                    self.walk(walker.connection(place, db).await?, db, alarming_total).await?;
                 }
             }
             self.accounts.iter_mut().for_each(|it| it.sample.end_walk());
@@ -133,14 +132,12 @@ impl Auditor<'_> {
 
     async fn walk(
         &mut self,
-        primary: usize,
+        connection: &mut Connection,
         db: u32,
         alarming_total: u64,
     ) -> Result<(), CallError> {
         let (watch, rules) = (self.watch, self.rules);
-        let mut connection =
-            connect(&watch.upstream, &self.meter.topology.primaries()[primary], db).await?;
-        let mut walk = Walk::new(&watch.upstream, &mut connection);
+        let mut walk = Walk::new(&watch.upstream, connection);
         let mut stint_began = Instant::now();
         while !walk.is_done() {
             let (mut keys, mut owners) = (Vec::new(), Vec::new());

@@ -65,6 +65,7 @@ impl Client {
             };
             self.send(hub, link, set.bytes(), entry);
         }
+        self.note_sent(hub, call);
         Step::Taken
     }
 

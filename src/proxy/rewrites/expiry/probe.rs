@@ -56,7 +56,7 @@ impl Client {
         } else {
             self.usual_link(hub)
         }?;
-        self.look_ahead(rules, following, &mut unknown);
+        self.add_later_keys(rules, following, &mut unknown);
         let mut questions: Vec<_> = unknown.into_iter().map(Some).collect();
         if !is_fresh {
             questions.push(None);
@@ -101,7 +101,7 @@ impl Client {
     }
 
     /// Adds the keys that the writes in `input` will probably be asked about.
-    fn look_ahead(&self, rules: &Rules, mut input: &[u8], keys: &mut Vec<Location>) {
+    fn add_later_keys(&self, rules: &Rules, mut input: &[u8], keys: &mut Vec<Location>) {
         let (mut parser, own) = (Parser::default(), keys.len());
         for _ in 0..LOOK_AHEAD {
             let Ok(Parsed::Request(request, used)) = parser.parse(input, Limits::AUTHENTICATED)
