@@ -47,6 +47,7 @@ pub(super) struct InHand {
     pub rounds: u32,
     pub retries: u32,
     pub has_look: bool,
+    pub has_refreshed: bool,
 }
 
 impl Batch {
@@ -93,6 +94,14 @@ impl Client {
     #[inline]
     pub(in crate::proxy) fn advance_batch(&mut self) {
         self.sizing.iter_mut().for_each(|sizing| sizing.batch.advance());
+    }
+
+    /// Notes a request that was answered unweighed. The batch must still end where it was meant to.
+    #[inline]
+    pub(in crate::proxy) fn skip_weighing(&mut self, rules: &Rules, call: Call<'_>) {
+        if self.sizing.is_some() && rules.weighs(call.command) {
+            self.advance_batch();
+        }
     }
 
     /// Probes for the request in hand, unless that is a MULTI, and for those `following` it. False

@@ -138,12 +138,14 @@ impl Client {
         true
     }
 
-    /// Asks again about hot keys whose sizes will soon be too old, if that holds nothing up.
+    /// Asks again about hot keys whose sizes will soon be too old, if that holds nothing up. Once
+    /// for each request: one that waits for a drain would find a slow Redis's answer due again.
     #[inline]
     pub(super) fn refresh_sizes(&mut self, hub: &mut Hub) {
         if !hub.sizes.wanted.probes.is_empty()
             && self.first_asker(hub) == Asker::Client
             && let Some(link) = self.link_at_hand(hub)
+            && !std::mem::replace(&mut self.sizing(hub).batch.in_hand.has_refreshed, true)
         {
             self.send_probes(hub, link, Asker::Client, |_, _, _, _, _| {});
         }
