@@ -79,6 +79,7 @@ impl Client {
         {
             self.socket.outbox.push(reply);
             hub.counts.cache.hits += 1;
+            self.skip_weighing(&hub.policy.rules, call);
             return true;
         }
         reader.is_on_a_streak = false;
@@ -105,7 +106,7 @@ impl Client {
         let step = match way {
             Way::Hit(entry) => {
                 hub.counts.cache.hits += 1;
-                return self.answer_from_cache(entry.reply().unwrap_or_default());
+                return self.answer_from_cache(hub, call, entry.reply().unwrap_or_default());
             }
             Way::Wait => return self.await_cache(hub),
             Way::Stale if let Some(step) = self.serve_stale(hub, read) => return step,
@@ -154,7 +155,8 @@ impl Client {
         !self.muted && !self.session.has_link_state()
     }
 
-    pub(super) fn answer_from_cache(&mut self, reply: &[u8]) -> Step {
+    pub(super) fn answer_from_cache(&mut self, hub: &Hub, call: Call<'_>, reply: &[u8]) -> Step {
+        self.skip_weighing(&hub.policy.rules, call);
         if !self.owed.is_empty() {
             // It waits in memory behind a reply from Redis, so it counts as in flight.
             self.burst_bytes += reply.len();

@@ -77,7 +77,7 @@ impl Client {
         let verdict = is_first_try.then(|| self.judge(hub, rules, call));
         self.forget_verdict();
         if let Some(Verdict::Refuse(refusal)) = verdict {
-            return Some(self.answer_from_cache(&refusal.reply()));
+            return Some(self.answer_from_cache(hub, call, &refusal.reply()));
         }
         match hub.health(self.reader.as_ref()?, call) {
             Health::Opening | Health::Lagging if !is_overlong => Some(self.await_cache(hub)),
@@ -110,7 +110,7 @@ impl Client {
             }
         };
         hub.counts.cache.stale += 1;
-        Some(self.answer_from_cache(&reply))
+        Some(self.answer_from_cache(hub, read.call, &reply))
     }
 
     /// Asks the other workers, since it is chance which of them a client lands on.
