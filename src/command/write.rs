@@ -126,7 +126,12 @@ impl Command {
         let is_conditional = name.ends_with("nx")
             || name.ends_with("pushx")
             || matches!(name, "copy" | "linsert" | "msetex" | "smove");
-        if is_conditional { |reply| frame::integer(reply) > Some(0) } else { is_result }
+        match name {
+            // Its nil is the old value of a key that it has made.
+            "getset" => |reply| !frame::is_error(reply),
+            _ if is_conditional => |reply| frame::integer(reply) > Some(0),
+            _ => is_result,
+        }
     }
 }
 

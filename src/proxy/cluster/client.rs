@@ -62,14 +62,34 @@ impl Client {
                 if self.router.as_ref().and_then(|router| router.may_multi.as_ref())
                     != Some(&self.session.profile) =>
             {
-                Some(self.check_right_to_multi(hub))
+                self.check_right_to_multi(hub, Client::start_failing);
+                Some(Step::Waits)
             }
             _ => None,
         }
     }
 
+    /// Whether the proxy may put a request of this client's in a transaction. `None` means that it waits.
+    pub(in crate::proxy) fn may_use_multi(&mut self, hub: &mut Hub) -> Option<bool> {
+        let profile = Some(self.session.profile.clone());
+        match &self.router {
+            Some(router) if router.may_multi == profile => return Some(true),
+            Some(router) if router.lacks_multi == profile => return Some(false),
+            _ => {}
+        }
+        self.check_right_to_multi(hub, |client, hub, error| match error.starts_with(b"-NOPERM") {
+            true => client.router(hub).lacks_multi = profile,
+            false => client.start_failing(hub, error),
+        });
+        None
+    }
+
     /// The router answers MULTI itself, and must not promise what Redis would refuse.
-    fn check_right_to_multi(&mut self, hub: &mut Hub) -> Step {
+    fn check_right_to_multi(
+        &mut self,
+        hub: &mut Hub,
+        refused: impl FnOnce(&mut Client, &mut Hub, Vec<u8>) + 'static,
+    ) {
         let _ = self.ask_gate(
             hub,
             &[],
@@ -78,11 +98,10 @@ impl Client {
                 if reply == frame::OK {
                     client.router(hub).may_multi = Some(client.session.profile.clone());
                 } else {
-                    client.start_failing(hub, reply.to_vec());
+                    refused(client, hub, reply.to_vec());
                 }
             },
         );
-        Step::Waits
     }
 
     /// Starts what can start, and delivers what has finished.

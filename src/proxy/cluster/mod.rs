@@ -72,6 +72,8 @@ pub(super) struct Router {
     replica_reads: VecDeque<usize>,
     /// The profile under which Redis has accepted a MULTI.
     may_multi: Option<Rc<Profile>>,
+    /// The profile under which its ACL has denied one.
+    lacks_multi: Option<Rc<Profile>>,
     /// What the connection would remember. Most clients need none of it.
     state: Option<Box<State>>,
 }
@@ -191,6 +193,7 @@ impl Router {
             pushes: Vec::new(),
             replica_reads: VecDeque::new(),
             may_multi: None,
+            lacks_multi: None,
             state: None,
         }
     }
