@@ -50,13 +50,16 @@ impl Client {
         }
 
         let first_key = call.request.arg(expiring.duties[0].key).unwrap_or_default();
-        // On its own link, the questions would be queued in its transaction.
-        let link = if self.session.transaction.is_some() {
+        // On its own link, the questions would be queued in its transaction, or have their keys tracked.
+        let link = if self.session.transaction.is_some() || self.session.pinned {
             self.side_link(hub, first_key)
         } else {
             self.usual_link(hub)
         }?;
-        self.add_later_keys(rules, following, &mut unknown);
+        // A side link reaches one node, and outside a transaction the next keys may be on others.
+        if !(self.session.pinned && hub.pool.topology.is_cluster()) {
+            self.add_later_keys(rules, following, &mut unknown);
+        }
         let mut questions: Vec<_> = unknown.into_iter().map(Some).collect();
         if !is_fresh {
             questions.push(None);
