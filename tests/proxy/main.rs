@@ -11,6 +11,7 @@ mod blocking;
 mod cache;
 mod clients;
 mod cluster;
+mod combined;
 mod commands;
 mod differential;
 mod framing;
