@@ -1,5 +1,6 @@
 //! Size probes, TTLs, quotas, the cache, script guards and rates, all at once.
 
+use crate::cache::relay::Relay;
 use crate::differential::{ONE_SERVER, Repertoire, run_clients};
 use crate::support::{
     Authority, Client, Cluster, Port, Proxy, ProxyBuilder, Redis, Sentinel, Twin, eventually,
@@ -213,6 +214,20 @@ fn a_hit_does_not_stretch_a_reading_past_a_script() {
     });
     let grow = "EVAL return(redis.call('sadd',KEYS[1],1,2,3,4)) 1 set";
     client.pipeline(&["SORT set", "SMEMBERS hot", grow, "SORT set"])[3].assert_refused();
+}
+
+#[test]
+fn a_write_to_a_hot_key_gets_through_when_each_size_comes_back_half_stale() {
+    let redis = Redis::start();
+    let relay = Relay::to(&redis);
+    let proxy = start(relay.proxy());
+    let mut client = proxy.client();
+    for length in 1..=110 {
+        relay.delay_others(if length > 100 { 27 } else { 0 });
+        assert_eq!(client.call("RPUSH list x").int(), length);
+    }
+    // A write that went round in circles would send one for each turn.
+    assert!(redis.calls("llen") <= 3 * 110);
 }
 
 #[test]

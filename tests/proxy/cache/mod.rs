@@ -4,7 +4,7 @@ mod cluster;
 mod coherence;
 mod outage;
 mod race;
-mod relay;
+pub mod relay;
 mod serving;
 
 use crate::support::{Client, Proxy, Reply, eventually};

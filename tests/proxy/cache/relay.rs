@@ -19,6 +19,7 @@ struct Link {
 struct State {
     links: Mutex<Vec<Arc<Link>>>,
     delay_millis: AtomicU64,
+    others_delay_millis: AtomicU64,
 }
 
 pub struct Relay {
@@ -56,6 +57,11 @@ impl Relay {
         self.state.delay_millis.store(millis, SeqCst);
     }
 
+    /// The same, on all the other links.
+    pub fn delay_others(&self, millis: u64) {
+        self.state.others_delay_millis.store(millis, SeqCst);
+    }
+
     /// Drops all that Redis says on the links that track now, and leaves them open.
     pub fn silence_tracking(&self) {
         self.each(true, |link| link.is_silenced.store(true, SeqCst));
@@ -83,6 +89,8 @@ impl Link {
                 self.tracks.store(true, SeqCst);
             } else if from == 1 && self.tracks.load(SeqCst) {
                 thread::sleep(Duration::from_millis(state.delay_millis.load(SeqCst)));
+            } else if from == 1 {
+                thread::sleep(Duration::from_millis(state.others_delay_millis.load(SeqCst)));
             }
             let is_dropped = from == 1 && self.is_silenced.load(SeqCst);
             if !is_dropped && sink.write_all(bytes).is_err() {
