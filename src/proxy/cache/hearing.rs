@@ -47,9 +47,8 @@ impl Hub {
             return Ok(());
         }
 
-        let (asked_at, question) = tracker.questions.pop_front().ok_or(LinkError::Unexpected)?;
+        let (asked_at, question) = tracker.take_question(now).ok_or(LinkError::Unexpected)?;
         pool.links[key].settle(1);
-        tracker.answered_at = now;
         match question {
             Question::Tracking if frame::is_error(frame) => {
                 if tracker.state != Health::Barred && !is_outage(frame) {

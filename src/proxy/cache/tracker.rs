@@ -17,6 +17,8 @@ const SILENCE: Duration = Duration::from_secs(1);
 const DOWN_AFTER: Duration = Duration::from_millis(500);
 /// And after this long, another is tried.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
+/// A silence must also span this many ticks, so that the worker's own stall does not pass for one.
+const LEAST_TICKS: u32 = 3;
 const RETRY: Duration = Duration::from_millis(100);
 /// Each refusal is an entry in Redis's ACL log.
 const RETRY_IF_REFUSED: Duration = Duration::from_secs(10);
@@ -50,7 +52,7 @@ pub(super) enum Health {
 pub(super) struct Tracker {
     pub(super) node: Node,
     pub(super) cover: Rc<Cover>,
-    pub(super) questions: VecDeque<(Instant, Question)>,
+    questions: VecDeque<(Instant, Question)>,
     /// What the last link showed. Never `Lagging`.
     pub(super) state: Health,
     /// Until then, the node counts as down though it answers: it is loading, or has lost its cluster.
@@ -58,7 +60,8 @@ pub(super) struct Tracker {
     pub(super) has_field_expiry: bool,
     /// How often Redis has run the commands that it does not announce, in its own words.
     pub(super) unannounced: Option<Vec<u8>>,
-    pub(super) answered_at: Instant,
+    answered_at: Instant,
+    quiet_ticks: u32,
     profile: Rc<Profile>,
     link: Option<LinkKey>,
     retry_at: Instant,
@@ -130,6 +133,7 @@ impl Tracker {
             has_field_expiry: true,
             unannounced: None,
             answered_at: now,
+            quiet_ticks: 0,
             profile,
             link: None,
             retry_at: now,
@@ -201,6 +205,12 @@ impl Tracker {
         }
     }
 
+    /// The question that a reply answers, and when it was asked.
+    pub(super) fn take_question(&mut self, now: Instant) -> Option<(Instant, Question)> {
+        (self.answered_at, self.quiet_ticks) = (now, 0);
+        self.questions.pop_front()
+    }
+
     /// Nothing that has been watched so far is fresh any more.
     pub(super) fn renew_cover(&mut self) {
         self.cover = self.cover.succeed();
@@ -218,9 +228,9 @@ impl Tracker {
             self.close(pool, Health::Opening, now);
             return false;
         }
-        // A worker that has been held up itself may have the answer waiting.
-        let is_unread = self.link.is_some_and(|link| pool.links[link].socket.is_readable());
-        let silence = if is_unread { Duration::ZERO } else { self.silent_for(now) };
+        self.quiet_ticks = if self.questions.is_empty() { 0 } else { self.quiet_ticks + 1 };
+        let silence =
+            if self.quiet_ticks < LEAST_TICKS { Duration::ZERO } else { self.silent_for(now) };
         match self.state {
             Health::Live if silence > SILENCE => self.close(pool, Health::Opening, now),
             Health::Live => self.catch_up(pool, now, may_swap, now),
@@ -246,6 +256,7 @@ impl Tracker {
         };
         self.cover.is_open.set(false);
         self.questions.clear();
+        self.quiet_ticks = 0;
         (self.link, self.state, self.retry_at) = (None, state, now + pause);
     }
 
