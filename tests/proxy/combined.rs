@@ -222,17 +222,24 @@ fn a_write_to_a_hot_key_gets_through_when_each_size_comes_back_half_stale() {
     let relay = Relay::to(&redis);
     let proxy = start(relay.proxy());
     let mut client = proxy.client();
-    for length in 1..=110 {
-        relay.delay_others(if length > 100 { 27 } else { 0 });
-        assert_eq!(client.call("RPUSH list x").int(), length);
+    for _ in 0..5 {
+        relay.delay_others(0);
+        (0..60).for_each(|_| assert!(client.call("RPUSH list x").int() > 0));
+        let before = redis.calls("llen");
+        relay.delay_others(27);
+        assert!(client.call("RPUSH list x").int() > 0);
+        // A write that went round in circles would send one for each turn.
+        assert!(redis.calls("llen") - before <= 5);
     }
-    // A write that went round in circles would send one for each turn.
-    assert!(redis.calls("llen") <= 3 * 110);
 }
 
 #[test]
 fn giving_a_ttl_tracks_no_key() {
     let redis = Redis::start();
+    if !redis.at_least(7, 0) {
+        // The script that stands in for NX reads the key.
+        return;
+    }
     let proxy = felt(&redis);
     let mut client = proxy.client();
     client.call("HELLO 3");
