@@ -53,6 +53,17 @@ need_from_conda() {
   ln -sf "../$2/bin/$1" "$tools/bin/$1"
 }
 
+# The tools that check and test the dashboard. Building the binary needs none of them.
+need_npm_packages() {
+  need node nodejs
+  need npm npm
+  node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' ||
+    die "The dashboard's tests need Node.js 20 or later: https://nodejs.org"
+  [ tests/dashboard/node_modules/.package-lock.json -nt tests/dashboard/package-lock.json ] && return
+  say "Installing the npm packages of tests/dashboard"
+  (cd tests/dashboard && npm ci --no-audit --no-fund)
+}
+
 need_rust() {
   have cargo || die "This needs Rust: https://rustup.rs"
   need cc build-essential

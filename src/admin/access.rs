@@ -23,7 +23,7 @@ const PROTECTIONS: [(&str, &str); 7] = [
     ("cache-control", "no-store"),
     (
         "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
          connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
          require-trusted-types-for 'script'; trusted-types 'none'",
     ),
@@ -45,9 +45,7 @@ impl IntoResponse for Denial {
     fn into_response(self) -> Response {
         match self {
             Self::WrongToken => {
-                let text = "This needs the admin token, as `Authorization: Bearer TOKEN`.\n";
-                (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], text)
-                    .into_response()
+                challenge("This needs the admin token, as `Authorization: Bearer TOKEN`.\n")
             }
             Self::NoTokenSet(why) => {
                 let text = format!(
@@ -61,6 +59,10 @@ impl IntoResponse for Denial {
             }
         }
     }
+}
+
+pub(super) fn challenge(body: impl IntoResponse) -> Response {
+    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], body).into_response()
 }
 
 pub(super) async fn guard(

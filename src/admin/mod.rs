@@ -2,10 +2,16 @@
 
 mod access;
 mod big_keys;
+mod charts;
 mod clients;
 mod findings;
+mod history;
 mod hot_keys;
+mod nodes;
+mod overview;
+mod page;
 mod patterns;
+mod plot;
 mod ranking;
 mod refusals;
 mod report;
@@ -23,6 +29,7 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use tokio::sync::watch;
 
 use crate::proxy::{Services, Workers};
 
@@ -30,6 +37,7 @@ use crate::proxy::{Services, Workers};
 struct Admin {
     services: Arc<Services>,
     workers: Workers,
+    history: watch::Receiver<history::History>,
 }
 
 pub async fn serve(
@@ -37,8 +45,14 @@ pub async fn serve(
     services: Arc<Services>,
     workers: Workers,
 ) -> std::io::Result<()> {
-    let admin = Admin { services, workers };
+    let (thread, (recorder, history)) =
+        (server::start_thread()?, watch::channel(Default::default()));
+    thread.spawn(history::record(services.clone(), workers.clone(), recorder));
+    let admin = Admin { services, workers, history };
     let routes = Router::new()
+        .route("/api/overview", get(overview::get))
+        .route("/api/charts", get(charts::get))
+        .route("/api/nodes", get(nodes::get))
         .route("/api/big-keys", get(big_keys::get))
         .route("/api/hot-keys", get(hot_keys::get))
         .route("/api/patterns", get(patterns::get))
@@ -48,14 +62,17 @@ pub async fn serve(
         .route("/api/sources", get(sources::get))
         .route("/api/refusals", get(refusals::get))
         .route("/api/report", get(report::get))
+        .route("/api/exceptions", get(report::exceptions))
         .route("/api/rules", get(rules::get))
-        // It covers the routes above it, and every path that has none.
+        .fallback(StatusCode::NOT_FOUND)
+        // It covers only what is above it.
         .layer(from_fn_with_state(admin.clone(), access::guard))
+        .merge(page::routes())
         .route("/metrics", get(metrics))
         .route("/healthz", get(health))
         .route("/readyz", get(ready))
         .layer(map_response(access::protect));
-    server::accept(listener, routes.with_state(admin), server::start_thread()?).await
+    server::accept(listener, routes.with_state(admin), thread).await
 }
 
 async fn metrics(State(admin): State<Admin>) -> Response {

@@ -23,6 +23,7 @@ struct Rule {
     name: String,
     place: String,
     mode: Mode,
+    message: Option<String>,
     /// By action, since the start.
     hits: BTreeMap<String, u64>,
 }
@@ -35,6 +36,7 @@ pub(super) async fn get(State(admin): State<Admin>) -> Json<Answer> {
         name: rules.name(id).into(),
         place: rules.place(id),
         mode: rules.mode(id),
+        message: rules.message(id).map(String::from),
         hits: hits.get(rules.name(id)).cloned().unwrap_or_default(),
     };
     let warnings = Some(rules.warnings()).filter(|it| !it.is_empty()).map(ToString::to_string);

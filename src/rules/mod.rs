@@ -154,6 +154,10 @@ impl Rules {
         &self.rule(rule).name
     }
 
+    pub fn message(&self, rule: RuleId) -> Option<&str> {
+        self.rule(rule).message.as_deref()
+    }
+
     /// A rule's file and line.
     pub fn place(&self, rule: RuleId) -> String {
         self.rule(rule).place(&self.sources)

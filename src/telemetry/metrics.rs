@@ -199,6 +199,10 @@ impl Metrics {
         register(&self.registry, metric)
     }
 
+    pub fn snapshot(&self) -> super::Snapshot {
+        super::Snapshot(self.registry.gather())
+    }
+
     pub fn render(&self) -> prometheus::Result<String> {
         self.log_dropped.inc_by(super::log::dropped_lines() - self.log_dropped.get());
         TextEncoder::new().encode_to_string(&self.registry.gather())

@@ -8,6 +8,7 @@ mod latency;
 pub mod log;
 mod memory;
 mod metrics;
+mod snapshot;
 mod upstream;
 
 pub use audit::{Audit, AuditBatch, Event, Report};
@@ -15,4 +16,5 @@ pub use clients::{Clients, Finding, Identity, SlowEntry, Source, Stall, Trouble}
 pub use counts::Counts;
 pub use memory::MemoryMetrics;
 pub use metrics::Metrics;
+pub use snapshot::Snapshot;
 pub use upstream::UpstreamMetrics;

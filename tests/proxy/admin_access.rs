@@ -1,5 +1,6 @@
 //! Who may read the admin port, and what its connections may cost.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::net::Ipv4Addr;
 
@@ -7,10 +8,19 @@ use crate::support::{Client, Proxy, Redis, Response, redfence};
 
 const TOKEN: &str = "correct-horse-battery-staple";
 const OPEN: [&str; 3] = ["/metrics", "/healthz", "/readyz"];
-const GUARDED: [&str; 5] =
-    ["/api/refusals", "/api/report", "/api/hot-keys", "/api/clients", "/no/such/route"];
 const HERE: Ipv4Addr = Ipv4Addr::LOCALHOST;
 const ELSEWHERE: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+
+/// The routes that the manual lists, which must be all that there are.
+fn api() -> Vec<&'static str> {
+    let routes = |text: &'static str, quote| {
+        let routes = text.split(quote).filter(|word| word.len() > 5 && word.starts_with("/api/"));
+        routes.collect::<BTreeSet<_>>()
+    };
+    let listed = routes(include_str!("../../docs/dashboard.md"), '`');
+    assert_eq!(listed, routes(include_str!("../../src/admin/mod.rs"), '"'));
+    listed.into_iter().collect()
+}
 
 fn ask(proxy: &Proxy, from: Ipv4Addr, path: &str, headers: &str) -> Response {
     let mut client = Client::connect_from(from, proxy.admin);
@@ -25,7 +35,7 @@ fn without_a_token_other_hosts_get_only_metrics_and_probes() {
     for path in OPEN {
         assert_eq!(ask(&proxy, ELSEWHERE, path, "Host: redfence:9380").status, 200, "{path}");
     }
-    for path in GUARDED {
+    for path in api().into_iter().chain(["/", "/app.js", "/no/such/route"]) {
         let headers = "Host: localhost\r\nX-Forwarded-For: 127.0.0.1\r\nAuthorization: Bearer ";
         let response = ask(&proxy, ELSEWHERE, path, headers);
         assert!(response.status == 403 && response.body.contains("admin_token"), "{response:?}");
@@ -64,9 +74,14 @@ fn a_token_that_is_set_is_required_everywhere_and_never_logged() {
                 .status
         };
         assert_eq!(OPEN.map(|path| status(path, "")), [200; 3]);
-        assert_eq!(GUARDED.map(|path| status(path, "")), [401; 5]);
-        let right = GUARDED.map(|path| status(path, &format!("bearer {TOKEN}")));
-        assert_eq!(right, [200, 200, 200, 200, 404]);
+        for path in api().into_iter().chain(["/"]) {
+            assert_eq!(
+                [status(path, ""), status(path, &format!("bearer {TOKEN}"))],
+                [401, 200],
+                "{path}"
+            );
+        }
+        assert_eq!(status("/no/such/route", ""), 401);
         for wrong in ["", &TOKEN[1..], &format!("{TOKEN}s"), &TOKEN.to_uppercase()] {
             assert_eq!(status("/api/rules", &format!("Bearer {wrong}")), 401, "{wrong}");
         }

@@ -13,6 +13,7 @@ mod clients;
 mod cluster;
 mod combined;
 mod commands;
+mod dashboard;
 mod differential;
 mod framing;
 mod identity;

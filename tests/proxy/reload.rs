@@ -150,7 +150,7 @@ fn rules_are_listed_with_their_hits_which_start_at_zero() {
     }
     proxy.client().pipeline(&["GET a", "GET b"]);
     let expected = serde_json::json!(
-        { "name": "no-GET", "place": "rules.yaml:2", "mode": "enforce", "hits": { "deny": 2 } }
+        { "name": "no-GET", "place": "rules.yaml:2", "mode": "enforce", "message": null, "hits": { "deny": 2 } }
     );
     assert_eq!(proxy.json("/api/rules")["rules"][0], expected);
 }

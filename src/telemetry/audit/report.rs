@@ -73,6 +73,10 @@ impl Seen {
 }
 
 impl Report {
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
     /// Leaves out what has not happened since the rules last changed.
     pub fn keep_since_reload(&mut self) {
         self.since = self.rules_changed;
