@@ -15,6 +15,7 @@ mod combined;
 mod commands;
 mod dashboard;
 mod differential;
+mod faults;
 mod framing;
 mod identity;
 mod keys;

@@ -67,7 +67,9 @@ impl Cluster {
 
     pub fn move_key(&self, key: &str, from: usize, to: usize) {
         let port = self.nodes[to].port().to_string();
-        self.nodes[from].ok(["MIGRATE", "127.0.0.1", &port, key, "0", "5000"]);
+        let reply = self.nodes[from].call(["MIGRATE", "127.0.0.1", &port, key, "0", "30000"]);
+        // A client may have deleted it meanwhile.
+        assert!(reply == "+OK\r\n" || reply == "+NOKEY\r\n", "{reply:?}");
     }
 
     /// Moves the rest of an open slot's keys, one by one, and hands the slot over.

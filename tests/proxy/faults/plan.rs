@@ -1,0 +1,145 @@
+//! Random pipelines, with what each reply must be.
+
+use std::ops::Range;
+
+use fastrand::Rng;
+
+use super::Run;
+use super::journal::{Fate, Journal, LISTS, Write};
+
+pub enum Expected {
+    Exactly(String),
+    /// It holds this text, which no other reply does.
+    Holds(String),
+    Integer,
+    Length(usize),
+    Select(usize),
+    /// With `is_doomed`, the two replies before the MULTI were to a WATCH and a change of its key.
+    Exec {
+        writes: Range<usize>,
+        is_doomed: bool,
+    },
+    /// Nil, or an element of this queue.
+    Pop(String),
+    /// For each key, nil or its own name.
+    Values(Vec<String>),
+    /// Keys that end with this.
+    Keys(String),
+}
+
+pub struct Step {
+    pub request: String,
+    pub expected: Expected,
+}
+
+pub struct Planner<'a> {
+    pub run: &'a Run,
+    pub random: &'a mut Rng,
+    pub journal: &'a mut Journal,
+    pub connection: usize,
+    pub db: usize,
+    pub steps: Vec<Step>,
+}
+
+impl Planner<'_> {
+    pub fn pipeline(mut self) -> Vec<Step> {
+        let longest = [1, 8, 80][self.random.usize(..3)];
+        for _ in 0..self.random.usize(1..=longest) {
+            self.add_something();
+        }
+        self.steps
+    }
+
+    fn add_something(&mut self) {
+        let (client, list) = (self.journal.client, self.random.usize(..LISTS));
+        let token = format!("{client}-{}", self.random.u64(..));
+        let names: Vec<_> = (0..LISTS).map(|list| self.journal.key("name", list)).collect();
+        match self.random.u16(..1000) {
+            0..450 => {
+                let (request, number) = self.write(list, false);
+                self.add(request, Expected::Length(number));
+            }
+            450..700 => self.add(format!("ECHO {token}"), Expected::Exactly(token)),
+            700..780 => self.add(format!("MGET {}", names.join(" ")), Expected::Values(names)),
+            780..800 => self.add(format!("MSET {0} {0} {1} {1}", names[0], names[list]), ok()),
+            800..810 => self.add(format!("DEL {} {}", names[0], names[list]), Expected::Integer),
+            810..870 => self.transaction(list),
+            870..890 => {
+                self.db = self.random.usize(..self.run.databases);
+                self.add(format!("SELECT {}", self.db), Expected::Select(self.db));
+            }
+            890..910 => {
+                let queue = self.journal.key("queue", list);
+                if self.random.u8(..20) > 0 {
+                    self.add(format!("RPUSH {queue} {token}"), Expected::Integer);
+                }
+                self.add(format!("BLPOP {queue} 0.01"), Expected::Pop(queue));
+            }
+            910..925 => {
+                let channel = format!("channel:{client}");
+                self.add(format!("SUBSCRIBE {channel}"), Expected::Holds("\nsubscribe".into()));
+                self.add(format!("PING {token}"), Expected::Holds(token));
+                self.add(format!("UNSUBSCRIBE {channel}"), Expected::Holds("unsubscribe".into()));
+            }
+            925..985 => {
+                let other = self.random.usize(..self.run.clients);
+                self.add(format!("PUBLISH channel:{other} {other}"), Expected::Integer);
+            }
+            985..987 if self.run.is_long() && self.random.u8(..50) == 0 => {
+                let ending = format!("}}{client}:name:{list}");
+                self.add(format!("KEYS *{ending}"), Expected::Keys(ending));
+            }
+            // Long enough to be cut in the middle.
+            987..990 => self.add(
+                format!("EVAL return(string.rep(ARGV[1],9000)) 1 {} {token}", names[list]),
+                Expected::Exactly(token.repeat(9000)),
+            ),
+            _ => self.add(
+                format!("EVAL return(ARGV[1]) 1 {} {token}", names[list]),
+                Expected::Exactly(token),
+            ),
+        }
+    }
+
+    fn transaction(&mut self, list: usize) {
+        let (watched, kind) = (self.journal.key("watched", list), self.random.u8(..6));
+        if kind < 2 {
+            self.add(format!("WATCH {watched}"), ok());
+        }
+        if kind == 0 {
+            self.add(format!("SET {watched} x"), ok());
+        }
+        self.add("MULTI".into(), ok());
+        let first = self.journal.writes.len();
+        for is_tied in [false, true] {
+            let (request, _) = self.write(list, is_tied);
+            self.add(request, Expected::Exactly("QUEUED".into()));
+        }
+        self.add("EXEC".into(), Expected::Exec { writes: first..first + 2, is_doomed: kind == 0 });
+    }
+
+    fn write(&mut self, list: usize, is_tied: bool) -> (String, usize) {
+        let (db, connection, number) = (self.db, self.connection, self.journal.writes.len());
+        self.journal.writes.push(Write { db, list, connection, is_tied, fate: Fate::Refused });
+        (format!("RPUSH {} {number}", self.journal.key("journal", list)), number)
+    }
+
+    fn add(&mut self, request: String, expected: Expected) {
+        self.steps.push(Step { request, expected });
+    }
+}
+
+fn ok() -> Expected {
+    Expected::Exactly("OK".into())
+}
+
+impl Step {
+    /// The writes that run if it does.
+    pub fn writes(&self) -> Range<usize> {
+        match &self.expected {
+            Expected::Length(number) => *number..number + 1,
+            Expected::Exec { writes, .. } => writes.clone(),
+            _ => 0..0,
+        }
+    }
+}
