@@ -105,6 +105,11 @@ impl Client {
             return Step::Taken;
         }
         if self.failing.is_some() {
+            if self.session.watching && call.kind == Kind::Exec {
+                // It would take its watches to be over, and they would spoil its next transaction.
+                self.cut_off(hub);
+                return Step::Taken;
+            }
             return self.fail_request(hub);
         }
         if let Some(step) = self.turn_away(hub, call) {

@@ -155,3 +155,15 @@ fn commands_that_would_break_the_count_of_exec_are_refused() {
         assert_eq!(replies[3..], [ABORTED, ":0\r\n"]);
     }
 }
+
+#[test]
+fn no_watch_outlives_an_exec_that_was_not_sent() {
+    let redis = Redis::start();
+    let rules = "rules: [{ name: no-multi, match: { commands: [MULTI] }, action: deny }]";
+    let proxy = refusing(&redis).rules(rules).start();
+    let mut client = proxy.client();
+    client.ok("WATCH key");
+    client.send_raw(crate::support::pipeline(&["MULTI", "EXEC"]));
+    client.read().assert_refused();
+    client.assert_closed();
+}
