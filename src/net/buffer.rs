@@ -5,6 +5,8 @@ use std::cell::RefCell;
 /// How much idle memory a thread keeps, so that a busy one does not allocate.
 const SPARE_BYTES: usize = 8 * 1024 * 1024;
 const FIRST_CAPACITY: usize = 1024;
+/// The most that a buffer grows by in one step.
+const LARGEST_LEAP: usize = 1024 * 1024 * 1024;
 
 #[derive(Default)]
 struct Spares {
@@ -41,10 +43,19 @@ impl Buffer {
 
     #[inline]
     pub fn push(&mut self, bytes: &[u8]) {
-        if self.data.capacity() == 0 && !bytes.is_empty() {
-            self.data = take_spare();
+        if self.data.capacity() - self.data.len() < bytes.len() {
+            self.make_room();
         }
         self.data.extend_from_slice(bytes);
+    }
+
+    fn make_room(&mut self) {
+        if self.data.capacity() == 0 {
+            self.data = take_spare();
+        } else if self.data.capacity() >= SPARE_BYTES {
+            // Each doubling would copy it, and hold both copies. Pages cost nothing until they are used.
+            let _ = self.data.try_reserve(LARGEST_LEAP.min(32 * self.data.capacity()));
+        }
     }
 
     pub fn consume(&mut self, count: usize) {
@@ -55,7 +66,7 @@ impl Buffer {
             // Moving only the smaller half keeps the total cost linear.
             self.data.drain(..self.start);
             self.start = 0;
-            if self.data.capacity() > SPARE_BYTES {
+            if self.data.capacity() > SPARE_BYTES && self.data.len() < SPARE_BYTES {
                 self.data.shrink_to(2 * self.data.len());
             }
         }

@@ -95,9 +95,15 @@ impl Worker {
         if watched.is_empty() {
             Buffer::release_spares();
         }
+        give_back_memory();
         hub.watch.clients = watched;
         sweep
     }
+}
+
+/// The allocator returns what has been free for a while, but only when a thread calls on it.
+fn give_back_memory() {
+    mimalloc::collect(false);
 }
 
 impl Workers {
@@ -122,6 +128,7 @@ impl Workers {
                     .ticket
                     .run(|client, hub| client.close_over_budget(hub, "clients.total_buffer"));
             }
+            give_back_memory();
             tokio::time::sleep(SWEEP).await;
         }
     }

@@ -19,11 +19,14 @@ fn served(mut client: Client) -> Client {
 #[test]
 fn threads_that_share_a_connection_harm_only_it_and_the_log_says_what_happened() {
     let redis = Redis::start();
-    let proxy = before(&redis).allow_log("garbled").start();
+    interleave(&before(&redis).start());
+}
+
+pub(super) fn interleave(proxy: &Proxy) {
     let mut other = served(proxy.client());
     let (one, two) = (encode("SET secret-key secret-value"), encode("INCR theirs"));
     for cut in 1..one.len() {
-        let mut shared = named(&proxy, "jedis");
+        let mut shared = named(proxy, "jedis");
         shared.send_raw([&one[..cut], &two, &one[cut..]].concat());
         shared.half_close();
         shared.read_to_close();
@@ -31,12 +34,12 @@ fn threads_that_share_a_connection_harm_only_it_and_the_log_says_what_happened()
     }
     let line = proxy.wait_for_log("a connection shared between threads looks like");
     assert!(line.contains("name=\"jedis\"") && line.contains("client=127.0.0.1:"));
-    assert!(finding(&proxy, "interleaved", "jedis")["count"].as_u64() > Some(30));
+    assert!(finding(proxy, "interleaved", "jedis")["count"].as_u64() > Some(30));
     assert!(proxy.log().matches("garbled").count() <= 10 && !proxy.log().contains("secret"));
     assert_eq!(proxy.metric("redfence_link_failures_total", &[]), 0.0);
 
-    named(&proxy, "stray").send_raw("$4\r\n");
-    finding(&proxy, "interleaved", "stray");
+    named(proxy, "stray").send_raw("$4\r\n");
+    finding(proxy, "interleaved", "stray");
 }
 
 #[test]

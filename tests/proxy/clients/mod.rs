@@ -11,9 +11,9 @@ use crate::support::{Client, Proxy, ProxyBuilder, Redis, eventually};
 
 const MIB: usize = 1 << 20;
 
-/// With one worker, all clients meet on the same links.
+/// With one worker, all clients meet on the same links. Redis may be too busy for a health check.
 fn before(redis: &Redis) -> ProxyBuilder {
-    Proxy::before(redis).args(&["--workers", "1"]).allow_log("warned")
+    Proxy::before(redis).args(&["--workers", "1"]).allow_log("warned").allow_log("Redis is down")
 }
 
 fn named(proxy: &Proxy, name: &str) -> Client {

@@ -13,7 +13,7 @@ use crate::support::{Proxy, Redis, encode, eventually, pipeline};
 #[test]
 fn a_short_pipeline_or_one_of_writes_goes_whole_and_a_deep_one_starts_small() {
     let redis = Redis::start();
-    let proxy = before(&redis).allow_log("Redis is").start();
+    let proxy = before(&redis).start();
     let mut client = proxy.client();
     client.call("PING");
     let uneven = [vec!["GET a".to_owned(); 20], vec![format!("GET {}", "a".repeat(99)); 108]];
@@ -63,13 +63,16 @@ fn a_deep_pipeline_fills_a_slow_network() {
 #[test]
 fn a_pipeline_of_100_mb_that_is_written_before_anything_is_read_completes() {
     let redis = Redis::start();
-    let proxy = before(&redis).start();
+    write_all_and_then_read(&before(&redis).start(), &redis);
+}
+
+pub(super) fn write_all_and_then_read(proxy: &Proxy, redis: &Redis) {
     let (mut client, resting) = (proxy.client(), proxy.process.rss());
     let value = "x".repeat(5000);
     let echo = encode(["ECHO", &value]);
     (0..20_000).for_each(|_| client.send_raw(&echo));
     assert!((0..20_000).all(|_| client.read().bytes() == value.as_bytes()));
-    assert_small(&proxy, &redis);
+    assert_small(proxy, redis);
     eventually("memory is given back", || proxy.process.rss() < resting + 16 * MIB as u64);
 }
 
@@ -88,7 +91,7 @@ fn a_pipeline_with_short_replies_may_be_longer_than_the_budget() {
 #[test]
 fn a_client_with_large_replies_keeps_off_the_shared_link_while_it_has_them() {
     let redis = Redis::start();
-    let proxy = before(&redis).allow_log("Redis is").start();
+    let proxy = before(&redis).start();
     redis.ok(["SET", "big", &"x".repeat(MIB)]);
     let mut client = proxy.client();
     for (earlier, private) in [("GET big", 1.0), ("PING", 0.0)] {
@@ -100,4 +103,26 @@ fn a_client_with_large_replies_keeps_off_the_shared_link_while_it_has_them() {
         redis.thaw();
         client.read();
     }
+}
+
+#[test]
+fn memory_is_given_back_after_a_burst_by_many_clients() {
+    let redis = Redis::start();
+    let proxy = before(&redis).start();
+    let resting = proxy.process.rss();
+    let value = "x".repeat(400_000);
+    let request = encode(["ECHO", &value]);
+    let (start, end) = request.split_at(request.len() - 1);
+    let mut clients = Vec::new();
+    for _ in 0..2 {
+        // Each round leaves new clients behind, whose memory lies among the burst's.
+        let first = clients.len();
+        (0..200).for_each(|_| clients.push_mut(proxy.client()).send_raw(start));
+        eventually("it holds all", || proxy.metric("redfence_client_buffer_bytes", &[]) > 8e7);
+        for client in &mut clients[first..] {
+            client.send_raw(end);
+            assert_eq!(client.read().bytes(), value.as_bytes());
+        }
+    }
+    eventually("memory is given back", || proxy.process.rss() < resting + 16 * MIB as u64);
 }

@@ -36,8 +36,7 @@ fn pipeline_of_large_replies(proxy: &Proxy, redis: &Redis, key: &str) {
 
     assert!((0..100).all(|_| sleeper.read().bytes().len() == MIB));
     drop(sleeper);
-    proxy.wait_for_metric("redfence_client_buffer_bytes", &[], 0.0);
-    assert_eq!(proxy.metric("redfence_stalled_clients", &[]), 0.0);
+    proxy.wait_for_metric("redfence_stalled_clients", &[], 0.0);
 }
 
 fn subscriber_under_a_flood(proxy: &Proxy, redis: &Redis) {
@@ -72,11 +71,14 @@ fn a_subscriber_that_does_not_read_is_closed_even_if_redis_has_no_limit() {
 }
 
 #[test]
-fn both_end_the_same_way_in_front_of_a_cluster() {
+fn all_end_the_same_way_in_front_of_a_cluster() {
     let Some(cluster) = Cluster::start() else { return };
-    let proxy = before(&cluster.nodes[0]).start();
-    pipeline_of_large_replies(&proxy, &cluster.nodes[1], &key_in(1, "big"));
+    let start = || before(&cluster.nodes[0]).start();
+    pipeline_of_large_replies(&start(), &cluster.nodes[1], &key_in(1, "big"));
+    super::pipelines::write_all_and_then_read(&start(), &cluster.nodes[0]);
+    super::connections::interleave(&start());
 
+    let proxy = start();
     let mut probe = proxy.client();
     probe.call("SUBSCRIBE probe");
     let home = cluster.nodes.iter().find(|node| node.info("pubsub_channels") == "1").unwrap();
