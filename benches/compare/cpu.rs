@@ -9,6 +9,7 @@ use crate::report::{Medians, at_least, at_most};
 use crate::support::{Cluster, Proxy, Redis};
 
 const PROXY_CPU: &str = "proxy CPU, µs/command";
+const REDIS_CPU: &str = "Redis CPU, µs/command";
 
 /// SET and GET, with the least that each peer's CPU divided by ours should be.
 pub fn against_peers(bench: &Bench, load: &str, twemproxy: f64, predixy: f64) {
@@ -38,6 +39,15 @@ pub fn cluster(bench: &Bench) {
     at_least(1.0, "predixy's CPU / ours", medians.ratio(PROXY_CPU, "predixy", "redfence"));
 }
 
+/// What sharing links saves Redis, with 1,000 clients that do not pipeline.
+pub fn many_clients(bench: &Bench) {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let redis = Redis::start();
+    let fronts = [Peer::Direct, Peer::Redfence].map(|it| (it.name(), it.start(bench, &redis)));
+    let medians = measure(bench, &[&redis], &fronts, "-t set,get -c 1000 -n 100000");
+    at_most(0.5, "Redis's CPU behind us / direct", medians.ratio(REDIS_CPU, "redfence", "direct"));
+}
+
 /// GETs of keys that only the last rule matches.
 pub fn many_rules(bench: &Bench) {
     let redis = Redis::start();
@@ -56,7 +66,7 @@ pub fn many_rules(bench: &Bench) {
 
 /// Runs redis-benchmark with 50 clients and the arguments in `load`.
 fn measure(bench: &Bench, servers: &[&Redis], fronts: &[(&str, Front)], load: &str) -> Medians {
-    let figures = [PROXY_CPU, "Redis CPU, µs/command", "thousand commands/s"];
+    let figures = [PROXY_CPU, REDIS_CPU, "thousand commands/s"];
     bench.interleave(fronts, figures, |front| {
         let counters = || {
             [

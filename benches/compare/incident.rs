@@ -41,15 +41,37 @@ pub fn keys(bench: &Bench) {
     at_most(2.5, "time of one KEYS, ours / direct", medians.ratio(DURATION, "redfence", "direct"));
 }
 
+fn connect(addr: SocketAddr) -> Client {
+    let mut client = Client::connect(addr);
+    client.stream().set_read_timeout(Some(Duration::from_secs(600))).unwrap();
+    client.call("PING");
+    client
+}
+
+/// Another client, which has connected before the trouble starts.
+pub struct Bystander(Client);
+
+impl Bystander {
+    pub fn connect(addr: SocketAddr) -> Self {
+        Self(connect(addr))
+    }
+
+    /// GETs `key`, which holds `x`, every millisecond until `is_over`. Returns each wait in ms.
+    pub fn waits(mut self, key: &str, is_over: impl Fn() -> bool) -> Vec<f64> {
+        let mut waits = Vec::new();
+        while waits.is_empty() || !is_over() {
+            thread::sleep(Duration::from_millis(1));
+            let sent = Instant::now();
+            assert_eq!(self.0.call(["GET", key]).text(), "x");
+            waits.push(sent.elapsed().as_secs_f64() * 1e3);
+        }
+        waits
+    }
+}
+
 fn measure(addr: SocketAddr, patterns: &[String]) -> [f64; 4] {
-    let connect = || {
-        let mut client = Client::connect(addr);
-        client.stream().set_read_timeout(Some(Duration::from_secs(600))).unwrap();
-        client.call("PING");
-        client
-    };
-    let mut bystander = connect();
-    let callers: Vec<_> = patterns.iter().map(|pattern| (connect(), pattern)).collect();
+    let bystander = Bystander::connect(addr);
+    let callers: Vec<_> = patterns.iter().map(|pattern| (connect(addr), pattern)).collect();
 
     thread::scope(|scope| {
         let start = Instant::now();
@@ -59,17 +81,11 @@ fn measure(addr: SocketAddr, patterns: &[String]) -> [f64; 4] {
         };
         let callers: Vec<_> = callers.into_iter().map(|it| scope.spawn(move || call(it))).collect();
 
-        let mut waits = Vec::new();
-        while waits.is_empty() || !callers.iter().all(|caller| caller.is_finished()) {
-            thread::sleep(Duration::from_millis(1));
-            let sent = Instant::now();
-            assert_eq!(bystander.call("GET key:0").text(), "x");
-            waits.push(sent.elapsed().as_secs_f64() * 1e3);
-        }
+        let mut waits = bystander.waits("key:0", || callers.iter().all(|it| it.is_finished()));
 
         let results: Vec<_> = callers.into_iter().map(|caller| caller.join().unwrap()).collect();
         [
-            waits.iter().copied().fold(0.0, f64::max),
+            quantile(&mut waits, 1.0),
             quantile(&mut waits, 0.99),
             results.iter().map(|(seconds, _)| *seconds).fold(0.0, f64::max),
             results.iter().filter(|(_, refused)| *refused).count() as f64,

@@ -6,6 +6,7 @@
 mod support;
 
 mod cache;
+mod clients;
 mod cpu;
 mod incident;
 mod load;
@@ -35,6 +36,10 @@ const CASES: &[Case] = &[
     ("sizes/growth", sizes::growth),
     ("incident/keys", incident::keys),
     ("scan/memkeys", scan::against_memkeys),
+    ("clients/stalled", clients::stalled),
+    ("clients/neighbours", clients::neighbours),
+    ("clients/10000-idle", clients::idle),
+    ("clients/1000-busy", cpu::many_clients),
     ("load/pipe", load::pipe),
 ];
 

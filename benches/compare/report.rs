@@ -49,7 +49,7 @@ impl fmt::Display for Medians {
 
 pub fn quantile(values: &mut [f64], fraction: f64) -> f64 {
     values.sort_by(f64::total_cmp);
-    values[(values.len() as f64 * fraction) as usize]
+    values[((values.len() as f64 * fraction) as usize).min(values.len() - 1)]
 }
 
 pub fn at_least(target: f64, what: &str, value: f64) {
