@@ -104,7 +104,8 @@ impl Command {
         }
         let key = scale.origin(key);
         let new = match (collection.membership(), trim) {
-            (Some(name), _) => {
+            // An empty key has none of them, and one that they outnumber has too few to matter.
+            (Some(name), _) if size > 0 && added <= size.max(scale.limit) => {
                 let is_new = |member| {
                     let found = (scale.read)(Probe { name, key, args: &[arg(member)] })?;
                     Some(u64::from(found.amount == 0))

@@ -98,6 +98,7 @@ fn each_probe_asks_about_the_requests_own_bounds() {
         ("ZADD big CH 1 a 2 b", "ZCARD big, ZSCORE big a, ZSCORE big b"),
         ("HSET big a 1 b 2", "HLEN big, HEXISTS big a, HEXISTS big b"),
         ("SMOVE small big a", "SCARD big, SISMEMBER big a"),
+        (&format!("SADD small{}", " m".repeat(1001)), "SCARD small"),
     ] {
         assert_eq!(measure(&[line]).1, probes, "{line}");
     }
