@@ -1,7 +1,7 @@
 //! The faults. None makes Redis itself lose a write that it has acknowledged.
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -11,8 +11,6 @@ use crate::support::{Cluster, Redis, Reply, eventually, slot_of};
 /// Redis appends to the file before it replies, so a killed process has lost nothing.
 const DURABLE: [&str; 6] =
     ["--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-min-size", "16mb"];
-/// Longer than Redis gives an orderly failover.
-const FAILOVER_ATTEMPT: Duration = Duration::from_secs(6);
 
 #[derive(Clone, Copy)]
 pub enum Fault {
@@ -97,12 +95,11 @@ impl Servers {
                 thread::sleep(outage);
                 cluster.close_slot(slot, victim, target);
             }
-            Fault::FailOver => fail_over(&cluster.nodes[shard[1]]),
-            Fault::TakeOver => take_over(cluster, *shard),
+            Fault::FailOver | Fault::TakeOver => {
+                promote(cluster, *shard, matches!(fault, Fault::TakeOver));
+                shard.reverse();
+            }
             _ => {}
-        }
-        if matches!(fault, Fault::FailOver | Fault::TakeOver) {
-            shard.reverse();
         }
         let replica = &cluster.nodes[shard[1]];
         eventually("the cluster has settled", || {
@@ -148,25 +145,24 @@ fn kill(redis: &mut Redis) {
     redis.stop();
 }
 
-fn fail_over(replica: &Redis) {
-    let mut asked_at = None::<Instant>;
-    eventually("the replica is promoted", || {
-        if asked_at.is_none_or(|at| at.elapsed() > FAILOVER_ATTEMPT) {
-            asked_at = (!replica.call("CLUSTER FAILOVER").is_error()).then(Instant::now);
-        }
-        replica.info("role") == "master"
-    });
-}
-
-fn take_over(cluster: &mut Cluster, [old, new]: [usize; 2]) {
+/// By decree, since the nodes hold an election only once a minute.
+fn promote(cluster: &mut Cluster, [old, new]: [usize; 2], old_dies: bool) {
     cluster.nodes[old].ok("CLIENT PAUSE 600000 WRITE");
     let offset = |node: usize| cluster.nodes[node].info_number("master_repl_offset");
     eventually("the replica has every write", || offset(new) == offset(old));
-    kill(&mut cluster.nodes[old]);
+    if old_dies {
+        kill(&mut cluster.nodes[old]);
+    }
     cluster.nodes[new].ok("CLUSTER FAILOVER TAKEOVER");
     let survivors = [new, 1, 2].map(|node| &cluster.nodes[node]);
     eventually("the others have heard", || agree(survivors.into_iter()));
-    cluster.nodes[old].restart();
+    let old = &mut cluster.nodes[old];
+    if old_dies {
+        old.restart();
+    } else {
+        eventually("the old primary has heard", || old.info("role") == "slave");
+        old.ok("CLIENT UNPAUSE");
+    }
 }
 
 fn agree<'a>(nodes: impl Iterator<Item = &'a Redis>) -> bool {
