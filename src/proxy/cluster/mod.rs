@@ -118,6 +118,8 @@ enum Finish {
     Alike(Kind),
     /// The slot, and the keys.
     Watch(u16, Vec<Vec<u8>>),
+    /// An EXEC whose first element is the proxy's own.
+    Guarded,
     ShardSubscriptions,
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::transaction::watch_failed;
+use super::transaction::{watch_failed, without_guard};
 use super::{Expects, Finish, Owner, Part, Pause, Progress, Router};
 use crate::command::Kind;
 use crate::proxy::hub::Hub;
@@ -277,8 +277,14 @@ impl Router {
             }
             Some(Finish::Watch(slot, keys)) => {
                 let reply = replies.next().unwrap_or_default();
-                self.finish_watch(slot, keys, &reply);
+                if let Some(exists) = replies.next().filter(|_| reply == frame::OK) {
+                    self.finish_watch(slot, keys, &exists);
+                }
                 reply
+            }
+            Some(Finish::Guarded) => {
+                let reply = replies.next().unwrap_or_default();
+                without_guard(&reply).unwrap_or(reply)
             }
         };
         self.pop_job();

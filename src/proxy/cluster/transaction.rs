@@ -6,7 +6,7 @@ use super::plan::{CROSSSLOT, Plan};
 use super::{Bytes, Expects, Finish, Router};
 use crate::command::Kind;
 use crate::proxy::dispatch::Call;
-use crate::resp::{encode, frame};
+use crate::resp::{OwnedRequest, encode, frame, parse_integer};
 use crate::rewrite::cluster::{Merge, Reach, Slots};
 use crate::session::Protocol;
 use crate::upstream::Node;
@@ -16,7 +16,7 @@ const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
 const MAX_BLOCK: usize = 512 * 1024 * 1024;
 
 pub(super) struct Block {
-    /// From MULTI on.
+    /// What follows MULTI.
     requests: Vec<u8>,
     count: usize,
     slots: Slots,
@@ -29,6 +29,9 @@ pub(super) struct Watch {
     node: Node,
     /// The keys that the slot's owner sent on to `node`, since their slot is moving.
     asked: HashSet<Vec<u8>>,
+    /// The keys that may have been absent. Once their slot moves, they are created on another
+    /// node, which no watch here notices. So the transaction names them, and is then redirected.
+    absent: HashSet<Vec<u8>>,
     /// The watched keys, or those of the transaction, may be on two nodes.
     is_split: bool,
 }
@@ -44,21 +47,35 @@ impl Router {
             return Plan::answer(encode::error(CROSSSLOT));
         };
         self.add_keyed(self.kept(call), slots, false);
+        self.add_keyed(
+            Bytes::Built(call.request.with_arg(0, b"EXISTS").into_bytes()),
+            slots,
+            false,
+        );
         let keys = call.request.args().skip(1).map(<[u8]>::to_vec).collect();
         Plan::StartAlone(Some(Finish::Watch(slot, keys)))
     }
 
-    pub(super) fn finish_watch(&mut self, slot: u16, keys: Vec<Vec<u8>>, reply: &[u8]) {
-        let Some(part) = self.parts.front().filter(|_| reply == frame::OK) else { return };
+    /// After a WATCH that succeeded. `exists` answers the EXISTS that followed it.
+    pub(super) fn finish_watch(&mut self, slot: u16, keys: Vec<Vec<u8>>, exists: &[u8]) {
+        let part = &self.parts[0];
+        // An error means that the user may not use EXISTS, which would then abort the transaction.
+        let lacks_any = frame::integer(exists)
+            .is_some_and(|count| count < keys.len() as i64 || self.parts[1].lane != part.lane);
         let (node, asking) = (self.lanes[part.lane].node.clone(), part.asking);
         let watch = self.state().watch.get_or_insert(Watch {
             slot,
             node: node.clone(),
             asked: HashSet::new(),
+            absent: HashSet::new(),
             is_split: false,
         });
         watch.is_split |= watch.node != node;
-        watch.asked.extend(keys.into_iter().filter(|_| asking));
+        if asking {
+            watch.asked.extend(keys);
+        } else if lacks_any {
+            watch.absent.extend(keys);
+        }
     }
 
     fn watched_slots(&self) -> Slots {
@@ -113,9 +130,15 @@ impl Router {
     }
 
     fn plan_exec(&mut self) -> Plan {
-        let Some(block) = &self.state().transaction else { return Plan::Later };
-        let (slots, writes, leading) = (block.slots, block.writes, block.count);
-        let bytes = Bytes::Built([&block.requests, EXEC].concat());
+        let state = self.state();
+        let Some(block) = &state.transaction else { return Plan::Later };
+        let absent = state.watch.iter().flat_map(|watch| &watch.absent).map(Vec::as_slice);
+        let words: Vec<_> = [&b"EXISTS"[..]].into_iter().chain(absent).collect();
+        let is_guarded = words.len() > 1;
+        let guard = if is_guarded { OwnedRequest::new(words).into_bytes() } else { Vec::new() };
+        let (slots, writes) = (block.slots, block.writes);
+        let leading = block.count + usize::from(is_guarded);
+        let bytes = Bytes::Built([MULTI, &guard, &block.requests, EXEC].concat());
         if !self.is_clear(slots, writes) {
             return Plan::Later;
         }
@@ -125,7 +148,7 @@ impl Router {
         let part = self.add_keyed(bytes, slots, writes);
         (part.leading, part.expects) = (leading, Expects::Exec { watched: watch.is_some() });
         (part.lane, part.asking) = watch.unwrap_or((part.lane, false));
-        Plan::Start(None)
+        Plan::Start(is_guarded.then_some(Finish::Guarded))
     }
 
     /// Answers with `reply`, after an empty transaction has cleared the watches.
@@ -150,7 +173,7 @@ impl Router {
         match (&mut state.transaction, call.kind) {
             (None, Kind::Multi) if !is_failing && !is_sent => {
                 let block = Block {
-                    requests: MULTI.to_vec(),
+                    requests: Vec::new(),
                     count: 1,
                     slots: Slots::None,
                     writes: false,
@@ -177,6 +200,15 @@ impl Router {
             }
         }
     }
+}
+
+/// EXEC's reply without the element for the proxy's own EXISTS. `None` if it has no elements.
+pub(super) fn without_guard(reply: &[u8]) -> Option<Vec<u8>> {
+    let (header, mut elements) = frame::aggregate(reply)?;
+    let (guard, mut out) = (elements.next()?, Vec::new());
+    encode::header(&mut out, b'*', parse_integer(header[1..].trim_ascii_end())? - 1);
+    out.extend(&reply[header.len() + guard.len()..]);
+    Some(out)
 }
 
 /// What EXEC answers when a watched key has changed.

@@ -68,9 +68,15 @@ fn a_half_moved_slot_keeps_the_order_on_its_keys() {
     let (gone, left) = (key_in(0, "gone"), key_in(0, "left"));
     client.ok(["MSET", &gone, "old", &left, "old"]);
     watcher.ok(["WATCH", &gone]);
+    let (mut claimant, lock) = (proxy.client(), key_in(0, "lock"));
+    claimant.ok(["WATCH", &lock]);
     let slot = slot_of(gone.as_bytes());
     cluster.open_slot(slot, 0, 1);
     cluster.move_key(&gone, 0, 1);
+
+    client.ok(["SET", &lock, "taken"]);
+    let claim = claimant.pipeline(&["MULTI", &format!("SET {left} mine"), "EXEC"]);
+    assert!(claim[2].is_nil(), "the watched key was created on the other node");
 
     let transaction = ["MULTI".into(), format!("APPEND {gone} er"), "EXEC".into()];
     assert!(watcher.pipeline(&transaction)[2].is_nil(), "its watch stayed behind");
