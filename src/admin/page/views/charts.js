@@ -34,7 +34,8 @@ function figure({ title, unit, series, svg }) {
     const value = values[at];
     return el("span", dot, name, el("b", value === null ? "–" : FORMATS[unit](value)));
   });
-  const cursor = having(el("line"), { x1: positions[at], x2: positions[at], y1: 8, y2: height - 22 });
+  // In a proxy's first second there is no sample, and so no position.
+  const cursor = found >= 0 && having(el("line"), { x1: positions[at], x2: positions[at], y1: 8, y2: height - 22 });
   const src = `data:image/svg+xml,${encodeURIComponent(svg)}`;
   const picture = having(el("img"), { src, width, height, alt: `${title} over time` });
   return el(
@@ -43,7 +44,7 @@ function figure({ title, unit, series, svg }) {
     el(
       known.length > 0 ? "div.plot" : "div.plot.blank",
       picture,
-      found >= 0 && having(el("svg", cursor), { viewBox: `0 0 ${width} ${height}` }),
+      cursor && having(el("svg", cursor), { viewBox: `0 0 ${width} ${height}` }),
       known.length === 0 && el("p", "Nothing measured yet."),
     ),
   );
