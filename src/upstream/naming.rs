@@ -42,14 +42,14 @@ mod tests {
     use tokio::net::TcpListener;
 
     use super::*;
-    use crate::config::UpstreamArgs;
+    use crate::config::{Endpoint, UpstreamArgs, UpstreamConfig};
     use crate::upstream::Connection;
     use crate::upstream::dialer::Dialer;
 
     type Record = Arc<Mutex<Option<SocketAddr>>>;
 
-    /// An upstream whose name resolves to what the record holds.
-    async fn named(record: &Record) -> Arc<Upstream> {
+    /// What starts an upstream whose name resolves to what the record holds.
+    fn named(record: &Record) -> (UpstreamConfig, Dialer) {
         let config = UpstreamArgs::default().with_url("redis://cache.test").unwrap();
         let (mut dialer, record) = (Dialer::new(&config).unwrap(), record.clone());
         dialer.resolver = Arc::new(move |_| {
@@ -59,7 +59,7 @@ mod tests {
                 .map(|address| vec![address])
                 .ok_or(io::Error::other("no such name"))
         });
-        Upstream::start_with(config, dialer).await
+        (config, dialer)
     }
 
     async fn server() -> (TcpListener, Option<SocketAddr>) {
@@ -71,7 +71,9 @@ mod tests {
     #[tokio::test]
     async fn a_name_is_resolved_at_each_reconnect_and_its_last_address_outlasts_the_resolver() {
         let record = Record::default();
-        let node = named(&record).await.topology().home().clone();
+        // A node on its own: an upstream would replace it when the name leads elsewhere.
+        let endpoint = Endpoint { host: "cache.test".into(), port: 6379 };
+        let node = Node::new(endpoint, Origin::Tcp, &Arc::new(named(&record).1));
         assert!(Connection::connect(&node).await.is_err());
         assert!(node.dial().is_err());
 
@@ -88,7 +90,8 @@ mod tests {
     async fn a_doubt_moves_everything_to_where_the_name_now_leads() {
         let ((_old, old_address), (_new, new_address)) = (server().await, server().await);
         let record = Record::new(Mutex::new(old_address));
-        let upstream = named(&record).await;
+        let (config, dialer) = named(&record);
+        let upstream = Upstream::start_with(config, dialer).await;
         let (old, mut topologies) = (upstream.topology().home().clone(), upstream.topologies());
         let mut connection = Connection::connect(&old).await.unwrap();
 
