@@ -16,6 +16,8 @@ const P99: &str = "p99 of GET, ms";
 pub fn against_memkeys(bench: &Bench) {
     let redis = Redis::start();
     redis.fill("key:", KEYS.min(bench.keys));
+    // Where keys differ in that, each is asked for its TTL.
+    redis.call("EXPIRE key:1 9999");
     // The tools run on the other core, as they would on another machine.
     machine::pin(std::process::id(), bench.cores.proxy);
 

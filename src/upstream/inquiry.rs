@@ -19,6 +19,13 @@ impl Pipeline {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Database {
+    pub number: u32,
+    pub keys: u64,
+    pub with_ttl: u64,
+}
+
 /// A section of INFO.
 pub struct Info(String);
 
@@ -35,11 +42,13 @@ impl Info {
             .unwrap_or(0)
     }
 
-    /// Each database that has keys, and how many.
-    pub fn databases(&self) -> Vec<(u32, u64)> {
+    /// Those that have keys.
+    pub fn databases(&self) -> Vec<Database> {
         let database = |(name, counts): (&str, &str)| {
-            let keys = counts.strip_prefix("keys=")?.split(',').next()?;
-            Some((name.strip_prefix("db")?.parse().ok()?, keys.parse().ok()?))
+            let count =
+                |label| counts.split(',').find_map(|it| it.strip_prefix(label)?.parse().ok());
+            let number = name.strip_prefix("db")?.parse().ok()?;
+            Some(Database { number, keys: count("keys=")?, with_ttl: count("expires=")? })
         };
         self.fields().filter_map(database).collect()
     }

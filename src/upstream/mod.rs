@@ -29,7 +29,7 @@ use std::sync::Arc;
 pub use cluster::{ClusterWatch, Hint};
 pub use connection::{CallError, Connection};
 pub use flush::{FlushError, flush_scope};
-pub use inquiry::{Pipeline, number_or_absent};
+pub use inquiry::{Database, Pipeline, number_or_absent};
 pub use keys::{KeysError, KeysJob, KeysQueue};
 pub use link::{Link, LinkError, LinkKey, Role, Trail};
 pub use login::{AfterLogin, WRONG_PASSWORD};

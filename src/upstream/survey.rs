@@ -3,12 +3,14 @@
 use std::time::{Duration, Instant};
 
 use super::walk::Walk;
-use super::{CallError, Connection, Node, Pipeline, Upstream, number_or_absent};
+use super::{CallError, Connection, Database, Node, Pipeline, Upstream, number_or_absent};
 use crate::command::Collection;
 use crate::keyspace::{Found, printable};
 use crate::resp::frame;
 use crate::rules::units::Percent;
 
+/// Redis takes about a quarter of a millisecond over so many.
+const KEYS_PER_GENTLE_STEP: usize = 100;
 /// Timers are no finer.
 const SHORTEST_REST: Duration = Duration::from_millis(1);
 
@@ -31,13 +33,14 @@ impl Survey<'_> {
     pub async fn walk(
         &self,
         node: &Node,
-        db: u32,
+        db: Database,
         surveyor: &mut impl Surveyor,
     ) -> Result<(), CallError> {
-        let (mut scanning, mut asking) =
-            (self.upstream.connect(node, db).await?, self.upstream.connect(node, db).await?);
+        let connect = || self.upstream.connect(node, db.number);
+        let (mut scanning, mut asking) = (connect().await?, connect().await?);
         let mut walk = Walk::new(self.upstream, &mut scanning);
-        let mut rest = Duration::ZERO;
+        let step = if self.pace < Percent(100.0) { KEYS_PER_GENTLE_STEP } else { usize::MAX };
+        let (mut rest, mut page) = (Duration::ZERO, Vec::new());
         while !walk.is_done() {
             let (started, mut keys) = (Instant::now(), Vec::new());
             let collect = |found: &[&[u8]]| {
@@ -45,50 +48,56 @@ impl Survey<'_> {
                 Vec::new()
             };
             walk.step(self.pattern, collect).await?;
-            let mut page = inspect(&mut asking, db, keys).await?;
+            // The last page is taken while Redis works on this one.
+            let take = async { surveyor.take(&std::mem::take(&mut page)) };
+            let (inspected, ()) =
+                tokio::join!(biased; inspect(&mut asking, db, &mut keys, step), take);
+            page = inspected?;
             measure(&mut asking, page.iter_mut().filter(|it| surveyor.wants_length(it))).await?;
             rest += started.elapsed().mul_f64(100.0 / self.pace.0 - 1.0);
-            surveyor.take(&page);
             if rest >= SHORTEST_REST {
                 tokio::time::sleep(std::mem::take(&mut rest)).await;
             }
         }
+        surveyor.take(&page);
         Ok(())
     }
 }
 
-/// Leaves out the keys that have gone since they were listed.
+/// Asks about `step` keys at a time. Leaves out those that have gone since they were listed.
 async fn inspect(
     connection: &mut Connection,
-    db: u32,
-    keys: Vec<Vec<u8>>,
+    db: Database,
+    keys: &mut [Vec<u8>],
+    step: usize,
 ) -> Result<Vec<Found>, CallError> {
-    let mut pipeline = Pipeline::default();
-    for key in &keys {
-        pipeline.push(&[b"MEMORY", b"USAGE", key]);
-        pipeline.push(&[b"PTTL", key]);
-        pipeline.push(&[b"TYPE", key]);
-    }
-    let (mut replies, mut page) =
-        (connection.ask_all(&pipeline).await?, Vec::with_capacity(keys.len()));
-    for key in keys {
-        let [bytes, ttl, kind] = [(); 3].map(|()| replies.next().unwrap_or_default());
-        let (Some(bytes), Some(ttl @ -1..), _) =
-            (number_or_absent(bytes)?, number_or_absent(ttl)?, number_or_absent(kind)?)
-        else {
-            continue;
-        };
-        if let Some(kind) = frame::text(kind).filter(|&it| it != b"none" && !frame::is_error(kind))
-        {
-            let kind = printable(kind);
-            page.push(Found {
-                db,
-                key,
-                kind,
-                bytes: bytes.max(0) as u64,
-                has_ttl: ttl >= 0,
-                length: None,
-            });
+    // Where all keys had a TTL or none had, that saves one question in three.
+    let all_have_ttl = (db.with_ttl == 0 || db.with_ttl == db.keys).then_some(db.with_ttl > 0);
+    let mut page = Vec::with_capacity(keys.len());
+    for keys in keys.chunks_mut(step) {
+        let mut pipeline = Pipeline::default();
+        for key in &*keys {
+            pipeline.push(&[b"MEMORY", b"USAGE", key]);
+            pipeline.push(&[b"TYPE", key]);
+            if all_have_ttl.is_none() {
+                pipeline.push(&[b"PTTL", key]);
+            }
+        }
+        let mut replies = connection.ask_all(&pipeline).await?;
+        let mut next = || replies.next().unwrap_or_default();
+        for key in keys {
+            let (bytes, kind) = (number_or_absent(next())?, next());
+            let has_ttl = match all_have_ttl {
+                None => number_or_absent(next())?.filter(|&ttl| ttl >= -1).map(|ttl| ttl >= 0),
+                known => known,
+            };
+            number_or_absent(kind)?;
+            let kind = frame::text(kind).filter(|&name| name != b"none" && !frame::is_error(kind));
+            if let (Some(bytes), Some(kind), Some(has_ttl)) = (bytes, kind, has_ttl) {
+                let (key, kind, bytes) =
+                    (std::mem::take(key), printable(kind), bytes.max(0) as u64);
+                page.push(Found { db: db.number, key, kind, bytes, has_ttl, length: None });
+            }
         }
     }
     Ok(page)

@@ -44,6 +44,8 @@ fn it_sums_up_every_database_as_redis_counts() {
     assert_eq!(patterns, [json!(["page:*", 1]), json!(["user:*", 3000]), json!(["(others)", 2])]);
     assert_eq!(found["refusals"], json!([]));
 
+    redis.client().pipeline(&["SELECT 5", "EXPIRE page:7 999"]);
+    assert_eq!(scan_json(&redis, "extends: none", &[])["total"]["keys_without_ttl"], 3001);
     assert_eq!(
         scan_json(&redis, "extends: none", &["--db", "5", "--pace", "full"])["total"]["keys"],
         1

@@ -137,9 +137,9 @@ async fn scan(config: UpstreamConfig, args: &Args, tally: &mut Tally<'_>) -> any
                 "it is one node of a cluster, and did not tell of the others: the user needs CLUSTER SLOTS"
             );
         }
-        for (db, keys) in connection.info("keyspace").await?.databases() {
-            if args.db.is_none_or(|wanted| wanted == db) {
-                tally.progress.inc_length(keys);
+        for db in connection.info("keyspace").await?.databases() {
+            if args.db.is_none_or(|wanted| wanted == db.number) {
+                tally.progress.inc_length(db.keys);
                 walks.push((node, db));
             }
         }

@@ -119,7 +119,7 @@ impl Auditor<'_> {
             self.accounts.iter_mut().for_each(|it| it.sample.begin_walk());
             for place in 0..walker.connections.len() {
                 let keyspace = patiently(walker.connections[place].0.info("keyspace")).await?;
-                for (db, _) in keyspace.databases() {
+                for db in keyspace.databases().into_iter().map(|it| it.number) {
                     self.walk(walker.connection(place, db).await?, db, alarming_total).await?;
                 }
             }
