@@ -12,7 +12,8 @@ pub const TRUSTED_FOR: Duration = Duration::from_millis(50);
 const HOT: u8 = 32;
 /// How often a key that is written to is looked at, when no rule would refuse the writes.
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
-const MAX_SIZES: usize = 8192;
+/// More keys than one worker can keep hot, in a table that stays in the processor's cache.
+const MAX_SIZES: usize = 3500;
 const LARGE_FOR: Duration = Duration::from_secs(60);
 const MAX_LARGE: usize = 1024;
 
@@ -117,8 +118,13 @@ impl LargeReplies {
     }
 
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
     pub fn get(&self, id: impl FnOnce() -> u64) -> Option<LargeReply> {
-        if self.0.is_empty() { None } else { self.0.get(&id()).copied() }
+        if self.is_empty() { None } else { self.0.get(&id()).copied() }
     }
 
     pub fn tidy(&mut self, now: Instant) {

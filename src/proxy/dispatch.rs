@@ -78,8 +78,9 @@ impl Client {
         let is_ordinary = call.kind == Kind::Plain
             && self.session.admission == Admission::Admitted
             && self.failing.is_none()
-            && !policy.rules.weighs(call.command)
-            && !policy.rules.concerns(call.command, call.request);
+            && !policy.rules.concerns(call.command, call.request)
+            && (!policy.rules.weighs(call.command)
+                || self.is_known_small(hub, &policy.rules, call));
         if is_ordinary {
             self.forward(hub, call)
         } else {

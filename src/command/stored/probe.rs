@@ -117,9 +117,15 @@ impl<'a> Probe<'a> {
     /// Appends the request, and says where its key is.
     pub fn encode(&self, out: &mut Vec<u8>) -> Range<usize> {
         let args = if self.name == Self::GROUPS { &[] } else { self.args };
-        let words = self.name.as_bytes().split(|&byte| byte == b' ');
-        encode::header(out, b'*', words.clone().count() + 1 + args.len());
-        words.chain([self.key]).for_each(|arg| encode::bulk(out, arg));
+        let mut name = self.name.as_bytes();
+        let space = name.iter().position(|&byte| byte == b' ');
+        encode::header(out, b'*', 2 + usize::from(space.is_some()) + args.len());
+        if let Some(space) = space {
+            encode::bulk(out, &name[..space]);
+            name = &name[space + 1..];
+        }
+        encode::bulk(out, name);
+        encode::bulk(out, self.key);
         let key_end = out.len() - 2;
         args.iter().for_each(|arg| encode::bulk(out, arg));
         key_end - self.key.len()..key_end

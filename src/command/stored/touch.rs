@@ -211,6 +211,10 @@ impl Command {
 
     /// How many stored elements the request touches.
     pub fn touched(&self, request: Request, scale: &mut Scale) -> Option<u64> {
+        if self.touch == Some(Touch::All) && self.arity == 2 {
+            // HGETALL and its like, which are most of all that is weighed.
+            return scale.size(request.arg(1).unwrap_or_default(), self.collection());
+        }
         let (Some(touch), Some(at)) = (self.touch, self.sources(request).next()) else {
             return Some(0);
         };

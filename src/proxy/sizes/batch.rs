@@ -57,6 +57,11 @@ impl Batch {
         (self.asker, self.is_key_denied) = Default::default();
     }
 
+    #[inline]
+    pub(super) fn is_over(&self) -> bool {
+        self.covered == 0
+    }
+
     pub(super) fn forget(&mut self) {
         self.readings.clear();
         self.written.clear();

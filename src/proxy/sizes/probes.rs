@@ -147,6 +147,7 @@ impl Client {
             && let Some(link) = self.link_at_hand(hub)
             && !std::mem::replace(&mut self.sizing(hub).batch.in_hand.has_refreshed, true)
         {
+            hub.sizes.wanted.probes.iter().for_each(|want| hub.sizes.known.note_asked(want.id));
             self.send_probes(hub, link, Asker::Client, |_, _, _, _, _| {});
         }
     }
@@ -220,7 +221,6 @@ impl Client {
             let is_kept = is_kept && !self.reads_from_replica;
             let (mark, is_last, then) =
                 (hub.sizes.growth.mark(key), index + 1 == count, then.clone());
-            hub.sizes.known.note_asked(id);
             let receive = move |client: &mut Client, hub: &mut Hub, reply: &[u8]| {
                 let answer = read(reply, &decoder, mark);
                 if let (Answer::Read(reading, _), Some(encoded)) = (&answer, counted) {

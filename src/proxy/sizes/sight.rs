@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::probes::Wanted;
 use super::{Sizing, Surveyor, Transaction};
 use crate::command::{Probe, Reading, Scale};
-use crate::keyspace::{Growth, KeyId, REPLACED, Sizes};
+use crate::keyspace::{Growth, KeyId, REPLACED, Size, Sizes};
 use crate::proxy::client::Client;
 use crate::proxy::dispatch::Call;
 use crate::proxy::hub::Hub;
@@ -69,6 +69,36 @@ struct Sight<'a> {
 }
 
 impl Client {
+    /// Whether a read is below every limit by its own range or by its keys being hot, and so needs no weighing.
+    #[inline(never)]
+    pub(in crate::proxy) fn is_known_small(
+        &self,
+        hub: &Hub,
+        rules: &Rules,
+        call: Call<'_>,
+    ) -> bool {
+        let Surveyor { growth, known, large, .. } = &hub.sizes;
+        let is_simple = !call.command.may_write()
+            && self.verdict.is_none()
+            && !self.blocking
+            && self.session.transaction.is_none()
+            && self.sizing.as_ref().is_none_or(|sizing| sizing.batch.is_over())
+            && large.is_empty();
+        let Some((floor, _)) = rules.floor(Measure::Touched, call.command).filter(|_| is_simple)
+        else {
+            return false;
+        };
+        let read = &mut |probe: Probe| {
+            let key = growth.id(probe.key);
+            let id = super::probes::digest(growth, key, self.session.profile.db, probe);
+            let (size, is_due) = trusted(known, growth, id, key, hub.now())?;
+            (!is_due).then(|| Reading::of(size.length + growth.since(key, size.mark)))
+        };
+        let scale = &mut Scale { read, queued: None, limit: floor };
+        call.command.most_touched(call.request) <= floor
+            || call.command.touched(call.request, scale).is_some_and(|touched| touched <= floor)
+    }
+
     /// Notes in `hub.sizes.wanted` the probes that it lacks, and those that are soon due.
     pub(super) fn assess(
         &self,
@@ -130,6 +160,20 @@ impl Client {
         assessment.is_unguarded = sight.is_unguarded;
         assessment
     }
+}
+
+/// A hot key's size and whether it is due again, unless the key may have been replaced since.
+#[inline]
+fn trusted(
+    known: &Sizes,
+    growth: &Growth,
+    id: u64,
+    key: KeyId,
+    now: Instant,
+) -> Option<(Size, bool)> {
+    known.trusted(id, now).filter(|(size, _)| {
+        !growth.is_disturbed(size.mark) && growth.since(key, size.mark) < REPLACED
+    })
 }
 
 /// What the keys of `call` take up together.
@@ -209,10 +253,7 @@ impl Sight<'_> {
             },
             None => {
                 let known = self.known.filter(|_| lens != Lens::Exact);
-                let trusted = known.and_then(|it| it.trusted(id, self.now)).filter(|(size, _)| {
-                    !self.growth.is_disturbed(size.mark)
-                        && self.growth.since(key, size.mark) < REPLACED
-                });
+                let trusted = known.and_then(|it| trusted(it, self.growth, id, key, self.now));
                 let Some((size, is_due)) = trusted else { return self.want(id, key, probe) };
                 if is_due {
                     self.wanted.add(id, key, probe);
