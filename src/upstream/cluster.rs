@@ -182,7 +182,7 @@ impl Watcher {
         Ok(())
     }
 
-    /// A script can word its error as a redirect, so only members of the cluster are believed.
+    /// A module can word its error as a redirect, so only members of the cluster are believed.
     async fn admit_newcomers(
         &mut self,
         connection: &mut Connection,

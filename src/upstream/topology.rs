@@ -2,8 +2,10 @@
 
 use std::ops::RangeInclusive;
 
+use crc::{CRC_64_XZ, Crc};
+
 use super::Node;
-use crate::rewrite::cluster::{SLOTS, slot_of};
+use crate::rewrite::cluster::SLOTS;
 
 #[derive(Clone, PartialEq)]
 pub struct Topology {
@@ -21,7 +23,7 @@ struct Cluster {
     replicas: Vec<Vec<Node>>,
     /// Primaries that a redirect named, but that own no slot yet.
     newcomers: Vec<Node>,
-    fingerprint: u16,
+    fingerprint: u64,
 }
 
 /// A range of slots, and the nodes that have it.
@@ -66,7 +68,7 @@ impl Topology {
             owners: owners.into(),
             replicas,
             newcomers,
-            fingerprint: slot_of(description.as_bytes()),
+            fingerprint: Crc::<u64>::new(&CRC_64_XZ).checksum(description.as_bytes()),
         };
         let home = primaries.iter().position(|primary| primary == home).unwrap_or_default();
         Self { primaries, home, cluster: Some(cluster) }
@@ -115,7 +117,7 @@ impl Topology {
     }
 
     /// Changes with the slot map, and is the same on every proxy that sees the same one.
-    pub fn fingerprint(&self) -> u16 {
+    pub fn fingerprint(&self) -> u64 {
         self.cluster.as_ref().map_or(0, |cluster| cluster.fingerprint)
     }
 

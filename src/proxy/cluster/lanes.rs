@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::plan::Plan;
-use super::{Bytes, Owner, Progress, ROUTED, Router};
+use super::{Owner, Progress, ROUTED, Router};
 use crate::net::Buffer;
 use crate::proxy::dispatch::Call;
 use crate::proxy::failure::unreachable_error;
@@ -169,13 +169,7 @@ impl Router {
         if part.asking {
             hub.pool.send(link, owner.key, ASKING, now);
         }
-        let bytes = match &part.bytes {
-            Bytes::Kept(range) => {
-                &requests.bytes()[range.start - self.answered..range.end - self.answered]
-            }
-            Bytes::Built(bytes) => bytes,
-        };
-        hub.pool.send(link, owner.key, bytes, now);
+        hub.pool.send(link, owner.key, part.bytes.get(requests, self.answered), now);
         // The bytes may be several requests, and the link counts replies by requests.
         (0..part.leading).for_each(|_| hub.pool.send(link, owner.key, &[], now));
         part.progress = Progress::Flying { link, leading: part.leading + usize::from(part.asking) };

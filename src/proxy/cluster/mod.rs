@@ -16,6 +16,7 @@ mod lanes;
 mod plan;
 mod pubsub;
 mod receive;
+mod redirected;
 mod transaction;
 
 use std::collections::VecDeque;
@@ -143,6 +144,8 @@ struct Part {
 enum Bytes {
     Kept(Range<usize>),
     Built(Vec<u8>),
+    /// Goes in place of a script that may have been redirected.
+    Scout(Box<redirected::Scout>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -232,6 +235,18 @@ impl Router {
     /// The offset that the next request will have.
     fn submitted(&self) -> usize {
         self.answered + self.requests.len()
+    }
+}
+
+impl Bytes {
+    /// `requests` begin at the offset `answered`.
+    #[inline]
+    fn get<'a>(&'a self, requests: &'a Buffer, answered: usize) -> &'a [u8] {
+        match self {
+            Self::Kept(range) => &requests.bytes()[range.start - answered..range.end - answered],
+            Self::Built(bytes) => bytes,
+            Self::Scout(scout) => &scout.request,
+        }
     }
 }
 

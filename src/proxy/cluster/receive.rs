@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use memchr::memmem;
 
 use super::transaction::{watch_failed, without_guard};
-use super::{Expects, Finish, Owner, Part, Pause, Progress, Router};
+use super::{Expects, Finish, Job, Owner, Part, Pause, Progress, Router};
 use crate::command::Kind;
 use crate::proxy::hub::Hub;
 use crate::resp::{encode, frame};
@@ -57,7 +57,10 @@ impl Router {
             return Arrival::Nothing;
         }
         self.flying -= 1;
-        if frame == b"+RESET\r\n" {
+        // A script can say the same.
+        let is_reset =
+            |job: &Job| matches!(job.finish.as_deref(), Some(Finish::Alike(Kind::Reset)));
+        if frame == b"+RESET\r\n" && self.jobs.front().is_some_and(is_reset) {
             self.lanes[part.lane].subscriptions = Subscriptions::default();
         }
         if frame::is_error(frame) || !part.reply.is_empty() {
@@ -136,7 +139,7 @@ impl Router {
     }
 
     #[inline]
-    fn land(&mut self, index: usize, reply: &[u8]) {
+    pub(super) fn land(&mut self, index: usize, reply: &[u8]) {
         let part = &mut self.parts[index];
         part.reply.extend_from_slice(reply);
         part.progress = Progress::Landed;
@@ -154,7 +157,9 @@ impl Router {
         let part = &mut self.parts[index];
         let earlier = std::mem::take(&mut part.reply);
         let is_exec = matches!(part.expects, Expects::Exec { .. });
-        if is_exec && reply.starts_with(b"-ERR EXEC without MULTI") {
+        let lacks_multi =
+            earlier.starts_with(b"-NOPERM") && memmem::find(&earlier, b"'multi'").is_some();
+        if is_exec && (lacks_multi || reply.starts_with(b"-ERR EXEC without MULTI")) {
             // The user lost the right to MULTI, so its commands have run one by one.
             return Arrival::Fatal;
         }
@@ -163,11 +168,14 @@ impl Router {
         let replica_is_unready = part.expects == Expects::ReplicaReply
             && (cause.starts_with(b"-LOADING") || cause.starts_with(b"-MASTERDOWN"));
         let redirect = Redirect::parse(cause).or(replica_is_unready.then_some(Redirect::TryAgain));
+        let (expects, redirects, is_scout) = (part.expects, part.redirects, part.is_scout());
         match redirect {
-            Some(_) if part.expects == (Expects::Exec { watched: true }) => {
+            _ if is_scout && self.recall_scout(index, redirect.as_ref()) => {}
+            Some(_) if !is_scout && self.doubt(hub, index, reply) => {}
+            Some(_) if expects == (Expects::Exec { watched: true }) => {
                 self.land(index, watch_failed(owner.session.profile.protocol));
             }
-            Some(_) if part.redirects > MAX_REDIRECTS => self.land(index, &encode::error(GAVE_UP)),
+            Some(_) if redirects > MAX_REDIRECTS => self.land(index, &encode::error(GAVE_UP)),
             Some(redirect) => self.redirect(hub, index, &redirect),
             None if is_aborted => {
                 let cause = frame::text(cause).unwrap_or_default();
@@ -187,7 +195,7 @@ impl Router {
     pub(super) fn redirect(&mut self, hub: &mut Hub, index: usize, redirect: &Redirect<'_>) {
         let (from, slot) = (self.parts[index].lane, self.parts[index].slot);
         let mut target = None;
-        if let &Redirect::To { host, port, asking } = redirect {
+        if let &Redirect::To { host, port, asking, .. } = redirect {
             let host = if host.is_empty() { self.lanes[from].node.host() } else { host };
             target = hub.pool.topology.primary_at(host, port).map(|node| (node.clone(), asking));
             if target.is_none() {
@@ -220,30 +228,6 @@ impl Router {
 
     pub(super) fn has_unsent(&self) -> bool {
         self.flying + self.landed < self.parts.len()
-    }
-
-    /// Sends the redirected parts again, holding back each that could overtake one in its slot.
-    pub(super) fn resend(&mut self, hub: &mut Hub, owner: Owner<'_>) {
-        let unsent: Vec<_> = (0..self.parts.len())
-            .filter(|&index| self.parts[index].progress == Progress::Unsent)
-            .collect();
-        if !unsent.iter().all(|&index| self.prepare_lane(hub, owner, self.parts[index].lane)) {
-            return;
-        }
-        let requests = std::mem::take(&mut self.requests);
-        // For each slot, the lane that further parts may follow the first on.
-        let mut ways = HashMap::<Option<u16>, Option<usize>>::default();
-        for index in unsent {
-            let Part { slot, lane, several_keys, .. } = self.parts[index];
-            let may_go = *ways.entry(slot).or_insert(Some(lane)) == Some(lane);
-            if may_go {
-                self.send_part(hub, owner, index, &requests);
-            }
-            if !may_go || several_keys {
-                ways.insert(slot, None);
-            }
-        }
-        (self.requests, self.bookmark) = (requests, Default::default());
     }
 
     /// The reply to the first job, if all its parts have landed.

@@ -5,7 +5,7 @@ use crate::resp::frame;
 #[derive(Debug, PartialEq)]
 pub enum Redirect<'a> {
     /// An empty host means that of the node that said so. `asking` is for a slot that is still moving.
-    To { host: &'a str, port: u16, asking: bool },
+    To { slot: u16, host: &'a str, port: u16, asking: bool },
     /// Some of its keys have moved, and some not yet.
     TryAgain,
 }
@@ -36,11 +36,22 @@ impl<'a> Redirect<'a> {
             "ASK" => true,
             _ => return None,
         };
-        words.next()?.parse::<u16>().ok()?;
+        let slot = words.next()?.parse().ok()?;
         let (host, port) = words.next()?.rsplit_once(':')?;
         // A cluster that prefers host names says this of a node that has none.
         let host = if host == "?" { "" } else { host };
-        Some(Self::To { host, port: port.parse().ok()?, asking })
+        // To an error that a script raises, Redis adds where that was.
+        words.next().is_none().then_some(Self::To { slot, host, port: port.parse().ok()?, asking })
+    }
+
+    /// Whether a node that has said this may say `later` about the same keys, as their move goes on.
+    pub fn can_become(&self, later: &Self) -> bool {
+        match *self {
+            Self::To { slot, host, port, .. } => {
+                later == self || *later == Self::To { slot, host, port, asking: false }
+            }
+            Self::TryAgain => true,
+        }
     }
 }
 
@@ -50,12 +61,13 @@ mod tests {
 
     #[test]
     fn reads_every_kind_of_address() {
-        let to = |host, asking| Some(Redirect::To { host, port: 7000, asking });
+        let to = |host, asking| Some(Redirect::To { slot: 12, host, port: 7000, asking });
         assert_eq!(Redirect::parse(b"-MOVED 12 ::1:7000\r\n"), to("::1", false));
         assert_eq!(Redirect::parse(b"-ASK 12 :7000\r\n"), to("", true));
         assert_eq!(Redirect::parse(b"-ASK 12 ?:7000\r\n"), to("", true));
         assert_eq!(Redirect::parse(b"-MOVED to shelf:7000\r\n"), None);
         assert_eq!(Redirect::parse(b"+MOVED 12 a:7000\r\n"), None);
+        assert_eq!(Redirect::parse(b"-MOVED 12 a:7000 script: f, on @user_script:1.\r\n"), None);
         assert_eq!(Redirect::parse(b"-MOVED elsewhere\r\n"), None);
     }
 }

@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::net::TcpListener;
 
 use super::before;
+use crate::NO_RULES;
 use crate::support::{Cluster, Proxy, eventually, key_in, pipeline, slot_of};
 
 #[test]
@@ -68,10 +69,12 @@ fn a_redirect_is_followed_only_to_a_member_of_the_cluster() {
         "localhost",
         "--cluster-preferred-endpoint-type",
         "hostname",
+        "--enable-debug-command",
+        "local",
     ];
     let Some(mut cluster) = Cluster::with_args(&named) else { return };
     let newcomer = cluster.add_node();
-    let proxy = before(&cluster).start();
+    let proxy = before(&cluster).rules(NO_RULES).start();
     let (mut client, mut tracker, key) = (proxy.client(), proxy.client(), key_in(1, "k"));
     tracker.call("HELLO 3");
     tracker.ok("CLIENT TRACKING ON");
@@ -83,13 +86,24 @@ fn a_redirect_is_followed_only_to_a_member_of_the_cluster() {
     tracker.assert_closed();
 
     let stranger = TcpListener::bind("127.0.0.1:0").unwrap();
-    let forged = format!("return {{err='MOVED 1 {}'}}", stranger.local_addr().unwrap());
+    let forged = format!("MOVED 1 {}", stranger.local_addr().unwrap());
     let readings = || cluster.nodes.iter().map(|node| node.calls("cluster|nodes")).sum::<u64>();
     let before = readings();
-    client.send(["EVAL", &forged, "0"]);
+    client.send(["DEBUG", "ERROR", &forged]);
     eventually("the proxy has looked into it", || readings() > before + 2);
     stranger.set_nonblocking(true).unwrap();
     assert_eq!(stranger.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+fn commands_that_ran_outside_their_transaction_are_not_said_to_be_discarded() {
+    let Some(cluster) = Cluster::start() else { return };
+    let proxy = before(&cluster).start();
+    cluster.nodes[1].ok("ACL SETUSER default -multi -exec");
+    let (mut client, key) = (proxy.client(), key_in(1, "k"));
+    client.pipeline(&["MULTI", &format!("INCR {key}")]);
+    client.send("EXEC");
+    client.assert_closed();
 }
 
 #[test]

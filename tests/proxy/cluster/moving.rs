@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use super::before;
-use crate::support::{Cluster, eventually, key_in, slot_of};
+use crate::support::{Cluster, eventually, key_in, pipeline, slot_of};
 
 #[test]
 fn resharding_under_pipelined_increments_loses_and_reorders_none() {
@@ -95,4 +95,82 @@ fn a_half_moved_slot_keeps_the_order_on_its_keys() {
     });
     cluster.close_slot(slot, 0, 1);
     assert_eq!(client.read_many(2)[1].text(), "new");
+}
+
+#[test]
+fn a_script_whose_error_reads_like_a_redirect_runs_once() {
+    let Some(cluster) = Cluster::start() else { return };
+    let proxy = before(&cluster).rules("extends: none").start();
+    let (mut client, key, other) = (proxy.client(), key_in(0, "runs"), key_in(0, "other"));
+    let (slot, member) = (slot_of(key.as_bytes()), cluster.nodes[1].addr());
+    let body = "redis.call('INCR', KEYS[1]) return redis.error_reply(ARGV[1])";
+    let sha = client.call(["SCRIPT", "LOAD", body]).text();
+    let mut scripts = vec![["EVAL", body], ["EVALSHA", &sha]];
+    if cluster.nodes[0].at_least(7, 0) {
+        let function = format!("redis.register_function('f', function(KEYS, ARGV) {body} end)");
+        client.call(["FUNCTION", "LOAD", &format!("#!lua name=lib\n{function}")]);
+        scripts.push(["FCALL", "f"]);
+    }
+    let errors = [
+        format!("MOVED {slot} {member}"),
+        format!("ASK {slot} {member}"),
+        format!("MOVED {slot} {}", cluster.nodes[0].addr()),
+        "TRYAGAIN Multiple keys request during rehashing of slot".to_owned(),
+    ];
+    let mut runs = 0;
+    let mut try_all = || {
+        for ([command, script], error) in
+            scripts.iter().flat_map(|it| errors.iter().map(move |error| (it, error)))
+        {
+            let call = vec![*command, script, "1", &key, error];
+            let replies = client.pipeline(&[call, vec!["GET", &key]]);
+            runs += 1;
+            assert_eq!((replies[0].text(), replies[1].int()), (error.clone(), runs), "{command}");
+        }
+    };
+    try_all();
+    cluster.nodes[0].ok(["SET", &other, "0"]);
+    cluster.open_slot(slot, 0, 1);
+    try_all();
+    cluster.move_key(&key, 0, 1);
+    try_all();
+
+    // Real redirects are still followed, in order.
+    let both = "return redis.call('INCR', KEYS[2])";
+    let mut waiting = proxy.client();
+    waiting.send(["EVAL", both, "2", &key, &other]);
+    waiting.send(["INCR", &other]);
+    eventually("it is told to try again", || {
+        proxy.metric("redfence_redirects_total", &[("kind", "tryagain")]) > 4.0
+    });
+    cluster.close_slot(slot, 0, 1);
+    assert_eq!([waiting.read().int(), waiting.read().int()], [1, 2]);
+    try_all();
+}
+
+#[test]
+fn a_write_that_was_turned_away_never_runs_after_a_later_one() {
+    let Some(cluster) = Cluster::start() else { return };
+    let proxy = before(&cluster).start();
+    let (mut client, node, key) = (proxy.client(), &cluster.nodes[1], key_in(1, "key"));
+    let slot = slot_of(key.as_bytes());
+    let elsewhere = (0..).map(|n| n.to_string()).find(|it| slot_of(it.as_bytes()) == slot + 1);
+    let (elsewhere, neighbour) = (elsewhere.unwrap(), key_in(1, "neighbour"));
+    client.ok(["SET", &elsewhere, "0"]);
+
+    // The paused write holds the link while the node takes its slot back.
+    cluster.open_slot(slot, 1, 2);
+    node.ok("CLIENT PAUSE 30000 WRITE");
+    let sets = [(&key, 1), (&neighbour, 1), (&elsewhere, 1), (&key, 2)];
+    client.send_raw(pipeline(&sets.map(|(key, value)| format!("SET {key} {value}"))));
+    node.wait_for_blocked(1);
+    for index in [2, 1] {
+        cluster.nodes[index].ok(format!("CLUSTER SETSLOT {slot} STABLE"));
+    }
+    node.ok("CLIENT UNPAUSE");
+
+    let replies = client.read_many(4);
+    assert_eq!(client.call(["GET", &key]).text(), "2");
+    replies[0].assert_error("CLUSTERDOWN redfence");
+    assert!(replies[1..].iter().all(|reply| *reply == "+OK\r\n"), "{replies:?}");
 }
