@@ -76,6 +76,8 @@ fn cost(name: &str, value: &'static str) -> Option<Cost> {
             None => Cost::Count(index?),
         },
         ("draws", _) => Cost::Draws(index?),
+        ("span", _) => Cost::Span(index?),
+        ("compares", _) => Cost::Comparison,
         ("pending", _) => Cost::Pending,
         ("scan", _) => Cost::Scan(index?),
         ("patterns", _) => Cost::Patterns(index?),

@@ -7,15 +7,14 @@ use std::iter::StepBy;
 use std::ops::Range;
 
 use super::Command;
-use super::options::{Grammar, has_any, has_word, natural, options};
+use super::options::{
+    Grammar, STRALGO, has_any, has_word, last_operand, leading_options, natural, options, span,
+};
+use super::stored::compared;
 use crate::resp::{PartialRequest, Request, parse_integer};
 
 const SCAN: Grammar = &[("MATCH", 1), ("COUNT", 1), ("TYPE", 1), ("SLOT", 1)];
 const BITFIELD: Grammar = &[("GET", 2), ("SET", 3), ("INCRBY", 3), ("OVERFLOW", 1)];
-/// What may stand between the key and the elements of ZADD, GEOADD and XADD.
-const LONE_OPTIONS: &[&str] =
-    &["NX", "XX", "GT", "LT", "CH", "INCR", "NOMKSTREAM", "KEEPREF", "DELREF", "ACKED"];
-const TRIM_OPTIONS: &[&str] = &["MAXLEN", "MINID", "LIMIT"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Cost {
@@ -34,6 +33,10 @@ pub(super) enum Cost {
         word: &'static str,
         first: usize,
     },
+    /// The places of an array from this index to the next, which are answered even if empty.
+    Span(usize),
+    /// STRALGO, on two strings of the request's own.
+    Comparison,
     /// XPENDING's count, whose place depends on IDLE.
     Pending,
     /// The options of the SCAN family start here.
@@ -63,6 +66,9 @@ impl Command {
         let asked = self.costs.iter().filter_map(|cost| match *cost {
             Cost::Count(at) => natural(request, at),
             Cost::Draws(at) => Some(parse_integer(request.arg(at)?)?.unsigned_abs()),
+            Cost::Span(at) => span(request, at),
+            Cost::Comparison => last_operand(request, 2, STRALGO, "STRINGS")
+                .map(|at| compared(length(request, at), length(request, at + 1))),
             Cost::Pending => natural(request, if has_word(request, 3, "IDLE") { 7 } else { 5 }),
             Cost::CountOption { word, first } => {
                 let first = first.max(self.keys(request).last().map_or(0, |key| key + 1));
@@ -133,9 +139,13 @@ impl Command {
     /// more, a number in it may ask for any amount.
     pub fn self_evident_argc(&self) -> usize {
         let bounds = self.costs.iter().filter_map(|cost| match *cost {
-            Cost::Count(at) | Cost::Draws(at) => Some(at),
+            Cost::Count(at) | Cost::Draws(at) | Cost::Span(at) => Some(at),
             Cost::CountOption { first, .. } => Some(first + 1),
-            Cost::Pending | Cost::ByteOffset | Cost::BitOffset | Cost::FieldOffsets => Some(3),
+            Cost::Pending
+            | Cost::Comparison
+            | Cost::ByteOffset
+            | Cost::BitOffset
+            | Cost::FieldOffsets => Some(3),
             _ => None,
         });
         bounds.min().unwrap_or(usize::MAX)
@@ -176,6 +186,11 @@ impl Command {
         runs().flatten().next().filter(|&key| key < next)
     }
 
+    /// Whether it is a BITFIELD that changes nothing.
+    pub(super) fn only_gets_fields(&self, request: Request) -> bool {
+        self.costs.contains(&Cost::FieldOffsets) && field_writes(request).next().is_none()
+    }
+
     fn key_width(&self) -> usize {
         self.key_specs.first().map_or(1, |spec| spec.step())
     }
@@ -197,8 +212,7 @@ impl Command {
                 Some(natural(request, 2)? + length(request, 3))
             }
             Cost::BitOffset => Some(natural(request, 2)? / 8 + 1),
-            Cost::FieldOffsets => options(request, 2, BITFIELD)
-                .filter(|&at| has_any(request, at, &["SET", "INCRBY"]))
+            Cost::FieldOffsets => field_writes(request)
                 .filter_map(|at| field_end(request.arg(at + 1)?, request.arg(at + 2)?))
                 .max(),
             _ => None,
@@ -214,24 +228,17 @@ impl Start {
                 // These words come within the first few options, and the list behind may be long.
                 (2..12).find(|&at| has_word(request, at, word)).map(|at| at + 2)
             }
-            Self::AfterOptions => {
-                let mut at = 2;
-                loop {
-                    at += if has_any(request, at, LONE_OPTIONS) {
-                        1
-                    } else if has_any(request, at, TRIM_OPTIONS) {
-                        2 + usize::from(has_any(request, at + 1, &["~", "="]))
-                    } else {
-                        return request.arg(at).map(|_| at);
-                    };
-                }
-            }
+            Self::AfterOptions => leading_options(request).last().filter(|&at| at < request.argc()),
         }
     }
 }
 
 fn length(request: Request, at: usize) -> u64 {
     request.arg(at).map_or(0, |arg| arg.len() as u64)
+}
+
+fn field_writes(request: Request<'_>) -> impl Iterator<Item = usize> {
+    options(request, 2, BITFIELD).filter(move |&at| has_any(request, at, &["SET", "INCRBY"]))
 }
 
 /// The byte after a BITFIELD field such as `u8` at `#100`.

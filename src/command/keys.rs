@@ -3,13 +3,11 @@
 use std::iter::StepBy;
 use std::ops::Range;
 
-use super::options::{Grammar, XREAD, has_any, has_word, natural, options};
+use super::options::{Grammar, SORT, STRALGO, XREAD, has_any, has_word, natural, options};
 use crate::resp::Request;
 
-const SORT: Grammar = &[("LIMIT", 2), ("GET", 1), ("BY", 1), ("STORE", 1)];
 const GEORADIUS: Grammar = &[("COUNT", 1), ("STORE", 1), ("STOREDIST", 1)];
 const MIGRATE: Grammar = &[("AUTH", 1), ("AUTH2", 2)];
-const STRALGO: Grammar = &[("STRINGS", 2), ("MINMATCHLEN", 1)];
 
 /// One run of keys. The first two are the key specifications of Redis's COMMAND.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -45,6 +45,8 @@ pub enum Write {
     /// Replaces the key with this place among its keys by a result.
     Store(usize),
     Rename,
+    /// Takes its key to another database.
+    Relocate,
     Copy,
     Expire(TimeUnit),
     GetEx,
@@ -95,6 +97,7 @@ impl Command {
             | "zdiffstore" | "zinterstore" | "zrangestore" | "zunionstore" => Write::Store(0),
             "georadius" | "georadiusbymember" | "sort" => Write::Store(1),
             "rename" | "renamenx" => Write::Rename,
+            "move" => Write::Relocate,
             "copy" => Write::Copy,
             "expire" => Write::Expire(SECONDS),
             "pexpire" => Write::Expire(MILLIS),
@@ -181,6 +184,7 @@ impl Write {
                     _ => Lifetime::Given(smallvec![(2, unit)]),
                 }
             }
+            Self::Relocate => return None,
             Self::Copy if find(3, "DB").is_some() => return None,
             Self::Rename | Self::Copy => Lifetime::Copied(1),
             Self::GetEx if argc == 3 && has_word(request, 2, "PERSIST") => omitted(2..3),

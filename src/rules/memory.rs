@@ -39,6 +39,7 @@ impl<'a> Trial<'a> {
     pub(super) fn charge_quotas(
         &mut self,
         findings: &Findings<'a>,
+        source_db: u32,
     ) -> Result<Vec<Receipt>, Verdict> {
         let mut receipts = Vec::new();
         let mut charged = SmallVec::<[RuleId; 4]>::new();
@@ -59,6 +60,7 @@ impl<'a> Trial<'a> {
             let is_exempt = match self.plan.write {
                 // What it takes from the source is already counted.
                 Some(Write::Move | Write::Rename) => own().any(|it| it.place == 0),
+                Some(Write::Relocate) => rule.matcher.holds_for_db(source_db),
                 Some(_) => false,
                 // A script may just as well be the one that drains the queue.
                 None => !rule.commands.always(self.command).is_some_and(|reach| reach.is_named),
@@ -112,9 +114,9 @@ impl<'a> Trial<'a> {
         // A write at an offset fills the string up to it.
         let stated = (stated as u64).max(command.shared_value_size(request));
         let unstated = match self.plan.write {
-            Some(Write::Merge | Write::Store(_) | Write::Rename | Write::Copy) => {
-                quota.bytes / UNKNOWN_SIZE_PARTS
-            }
+            Some(
+                Write::Merge | Write::Store(_) | Write::Rename | Write::Relocate | Write::Copy,
+            ) => quota.bytes / UNKNOWN_SIZE_PARTS,
             _ if self.caller.in_transaction => 0,
             // Its payload is compressed.
             Some(Write::Restore) => 4 * stated,

@@ -8,6 +8,7 @@
 mod acl;
 mod cache;
 mod compile;
+mod destination;
 mod expectation;
 mod explanation;
 mod findings;

@@ -42,6 +42,7 @@ impl<'a> Trial<'a> {
         if let Some((matched, Action::Deny)) = decider {
             return Err(self.refuse(matched, &[matched.rule.denial()]));
         }
+        self.check_destination()?;
         if let Some((limit, hit)) = findings.excess {
             self.record(hit);
             let (rule, amount) = (self.rules.rule(hit.rule), hit.amount.unwrap_or_default());
@@ -53,7 +54,7 @@ impl<'a> Trial<'a> {
             _ if self.plan.has_ttl => self.rule_on_ttls(findings)?,
             _ => self.free_lazily(findings).unzip(),
         };
-        let receipts = match self.charge_quotas(findings) {
+        let receipts = match self.charge_where_written(findings) {
             Ok(receipts) => receipts,
             Err(verdict) => return Ok(verdict.into()),
         };
@@ -77,7 +78,7 @@ impl<'a> Trial<'a> {
     }
 
     /// The first rule that allows, denies or rewrites. Those that warn on the way are recorded.
-    fn decide_action(&mut self, findings: &Findings<'a>) -> Option<(Matched<'a>, Action)> {
+    pub fn decide_action(&mut self, findings: &Findings<'a>) -> Option<(Matched<'a>, Action)> {
         // An `allow` that does not name a protected command spares it the operator's own later
         // `deny` and `warn` rules, but not the pack's.
         let mut is_spared = false;
@@ -179,7 +180,7 @@ impl<'a> Trial<'a> {
         Ok(longest.inspect(|&(_, hit)| self.record(hit)).map(|(wait, _)| wait))
     }
 
-    fn refuse(&mut self, matched: Matched, sentences: &[&str]) -> Refusal {
+    pub fn refuse(&mut self, matched: Matched, sentences: &[&str]) -> Refusal {
         self.record(matched.hit(Action::Deny, Concern::Action));
         Refusal::new(matched.rule, &self.title(matched.rule), sentences)
     }

@@ -39,6 +39,8 @@ fn commands(collection: Collection) -> [(Measure, &'static [&'static str]); 2] {
         Collection::Set => (&["SADD", "member"], &["SMEMBERS"]),
         Collection::SortedSet => (&["ZADD", "0", "member"], &["ZRANGE", "0", "-1"]),
         Collection::Stream => (&["XADD", "*", "field", "value"], &["XRANGE", "-", "+"]),
+        Collection::Array => (&["ARINSERT", "element"], &["ARSCAN", "0", "18446744073709551614"]),
+        Collection::VectorSet => (&["VADD", "VALUES", "1", "0", "element"], &["VRANGE", "-", "+"]),
         Collection::String => {
             return [(Measure::Grown, &["APPEND", "x"]), (Measure::Reply, &["GET"])];
         }

@@ -1,10 +1,10 @@
 //! What a write does to the size of its keys.
 
 use super::scale::gather;
-use super::touch::Extent;
-use super::{Collection, Probe, Scale, streams};
+use super::touch::{ANY, Extent};
+use super::{Collection, Probe, Scale, Touch, area, streams};
 use crate::command::Command;
-use crate::command::options::has_word;
+use crate::command::options::{SORT, has_word, last_operand, natural, options};
 use crate::resp::Request;
 
 /// As `changes=` in the table names it.
@@ -20,6 +20,8 @@ pub enum Change {
     /// Gives the second key what the first has.
     Copy,
     Rename,
+    /// Takes its key to another database.
+    Move,
     /// Puts a result in its first key.
     Store,
     /// Puts a result in its second key, if it has one.
@@ -39,6 +41,7 @@ impl Change {
             "delete" => Self::Delete,
             "copy" => Self::Copy,
             "rename" => Self::Rename,
+            "move" => Self::Move,
             "store" => Self::Store,
             "store-aside" => Self::StoreAside,
             "restore" => Self::Restore,
@@ -50,6 +53,11 @@ impl Change {
     #[inline]
     pub fn may_enlarge(self) -> bool {
         !matches!(self, Self::Take | Self::Remove | Self::Delete)
+    }
+
+    /// Whether the same contents only come to be somewhere else.
+    pub fn relocates(self) -> bool {
+        matches!(self, Self::Rename | Self::Move)
     }
 }
 
@@ -64,7 +72,7 @@ impl Command {
     pub fn enlarged_key(&self, request: Request) -> Option<usize> {
         match self.change? {
             Change::Add if self.key_specs.len() == 1 => Some(1),
-            Change::Store | Change::Restore => Some(1),
+            Change::Store | Change::Restore | Change::Move => self.keys(request).next(),
             Change::Add | Change::Copy | Change::Rename => Some(2),
             Change::StoreAside => self.keys(request).nth(1),
             Change::Take | Change::Remove | Change::Delete | Change::Anything => None,
@@ -81,8 +89,60 @@ impl Command {
         }
     }
 
-    /// The size that a request which adds leaves its key with. Zero if it does not enlarge it.
+    /// The database that MOVE or COPY names for what it writes.
+    pub fn destination_db(&self, request: Request) -> Option<u32> {
+        let at = match self.change? {
+            Change::Move => 2,
+            Change::Copy => last_operand(request, 3, &[("DB", 1)], "DB")?,
+            _ => return None,
+        };
+        natural(request, at)?.try_into().ok()
+    }
+
+    pub fn may_cross_databases(&self) -> bool {
+        matches!(self.change, Some(Change::Move | Change::Copy))
+    }
+
+    /// Whether [`grown`](Self::grown) can tell anything.
+    pub fn has_measured_growth(&self) -> bool {
+        match self.change {
+            Some(Change::Store) => self.collection() != Some(Collection::String),
+            Some(
+                Change::Add | Change::StoreAside | Change::Copy | Change::Rename | Change::Move,
+            ) => true,
+            _ => false,
+        }
+    }
+
+    /// The size that a request leaves its key with, or the most that a result which it stores can
+    /// have. Zero if it enlarges no key.
     pub fn grown(&self, request: Request, scale: &mut Scale) -> Option<u64> {
+        match self.change {
+            Some(Change::Add) => self.size_with_additions(request, scale),
+            _ if self.enlarged_key(request).is_none() => Some(0),
+            Some(Change::Store | Change::StoreAside) => self.largest_result(request, scale),
+            _ => scale.size(request.arg(1).unwrap_or_default(), None),
+        }
+    }
+
+    /// To find out which members its sources share would cost as much as the command.
+    fn largest_result(&self, request: Request, scale: &mut Scale) -> Option<u64> {
+        let touched = self.touched(request, scale)?;
+        Some(match (self.touch, self.sources(request).next()) {
+            (Some(Touch::Area(first)), Some(key)) => {
+                touched.min(area::most_found(request, key + first))
+            }
+            _ if self.name() == "sort" => {
+                let limit = last_operand(request, 2, SORT, "LIMIT");
+                let most = limit.and_then(|at| natural(request, at + 1)).unwrap_or(ANY);
+                let gets = options(request, 2, SORT).filter(|&at| has_word(request, at, "GET"));
+                touched.min(most).saturating_mul(gets.count().max(1) as u64)
+            }
+            _ => touched,
+        })
+    }
+
+    fn size_with_additions(&self, request: Request, scale: &mut Scale) -> Option<u64> {
         let arg = |at| request.arg(at).unwrap_or_default();
         let (Some(at), Some(collection)) = (self.enlarged_key(request), self.collection()) else {
             return Some(0);
@@ -122,9 +182,10 @@ impl Command {
         Some(if new == 0 { 0 } else { size.saturating_add(new) })
     }
 
-    /// The size that a request which adds has left its key with, now that it has run.
+    /// The size that a request has left its key with, now that it has run.
     pub fn size_after(&self, request: Request, scale: &mut Scale) -> Option<u64> {
         let key = self.enlarged_key(request).and_then(|at| request.arg(at));
+        let key = key.filter(|_| self.destination_db(request).is_none());
         key.map_or(Some(0), |key| scale.size(key, self.collection()))
     }
 

@@ -14,15 +14,19 @@ pub enum Collection {
     SortedSet,
     Stream,
     String,
+    Array,
+    VectorSet,
 }
 
 /// Each by the name that TYPE gives it.
-const TYPES: [(&[u8], Collection); 5] = [
+const TYPES: [(&[u8], Collection); 7] = [
     (b"hash", Collection::Hash),
     (b"list", Collection::List),
     (b"set", Collection::Set),
     (b"zset", Collection::SortedSet),
     (b"stream", Collection::Stream),
+    (b"array", Collection::Array),
+    (b"vectorset", Collection::VectorSet),
 ];
 
 /// A read-only command on one key, whose cost is bounded.
@@ -66,6 +70,8 @@ impl Collection {
             Self::SortedSet => "ZCARD",
             Self::Stream => "XLEN",
             Self::String => "STRLEN",
+            Self::Array => "ARCOUNT",
+            Self::VectorSet => "VCARD",
         };
         Probe { name, key, args: &[] }
     }
@@ -85,7 +91,7 @@ impl Command {
     /// What its keys hold, unless they may hold several things.
     #[inline]
     pub fn collection(&self) -> Option<Collection> {
-        const NAMED: [(Groups, Collection); 7] = [
+        const NAMED: [(Groups, Collection); 9] = [
             (Groups::HASH, Collection::Hash),
             (Groups::LIST, Collection::List),
             (Groups::SET, Collection::Set),
@@ -93,6 +99,8 @@ impl Command {
             (Groups::GEO, Collection::SortedSet),
             (Groups::STREAM, Collection::Stream),
             (Groups::STRING, Collection::String),
+            (Groups::BITMAP, Collection::String),
+            (Groups::ARRAY, Collection::Array),
         ];
         let types = self.groups - Groups::READ - Groups::WRITE - Groups::BLOCKING;
         NAMED.iter().find(|(group, _)| *group == types).map(|(_, collection)| *collection)
@@ -112,6 +120,11 @@ impl<'a> Probe<'a> {
     #[inline]
     pub fn counts_elements(&self) -> bool {
         matches!(self.name, "HLEN" | "LLEN" | "SCARD" | "ZCARD" | "XLEN")
+    }
+
+    /// Whether it asks for a length that commands without a [`Change`](super::Change) add to.
+    pub fn misses_writes(&self) -> bool {
+        matches!(self.name, "STRLEN" | "ARCOUNT" | "VCARD")
     }
 
     /// Appends the request, and says where its key is.

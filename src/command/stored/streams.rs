@@ -4,7 +4,7 @@ use super::scale::gather;
 use super::touch::{ANY, Extent};
 use super::{Collection, Probe, Scale};
 use crate::command::Command;
-use crate::command::options::{XREAD, has_any, has_word, natural, options};
+use crate::command::options::{XREAD, has_any, has_word, leading_options, natural, options};
 use crate::resp::Request;
 
 /// A page of this many entries takes Redis a fraction of a millisecond.
@@ -39,16 +39,16 @@ pub(super) fn most_unread(request: Request) -> u64 {
 
 /// What XTRIM or XADD drops, and the most that this can be. `None` if it does not trim.
 pub(super) fn trim(request: Request<'_>) -> Option<(Extent<'_>, u64)> {
-    let before = ["NOMKSTREAM", "KEEPREF", "DELREF", "ACKED"];
-    let at = (2..).find(|&at| !has_any(request, at, &before))?;
+    let last = |words| leading_options(request).filter(|&at| has_any(request, at, words)).last();
+    let at = last(&["MAXLEN", "MINID"])?;
     let is_rough = has_word(request, at + 1, "~");
     let bound = at + 1 + usize::from(is_rough || has_word(request, at + 1, "="));
     let extent = if has_word(request, at, "MAXLEN") {
         Extent::Surplus(natural(request, bound)?)
     } else {
-        Extent::Entries(b"-", request.arg(bound).filter(|_| has_word(request, at, "MINID"))?)
+        Extent::Entries(b"-", request.arg(bound)?)
     };
-    let most = match natural(request, bound + 2).filter(|_| has_word(request, bound + 1, "LIMIT")) {
+    let most = match last(&["LIMIT"]).and_then(|at| natural(request, at + 1)) {
         None if is_rough => ROUGH_TRIM,
         None | Some(0) => ANY,
         Some(most) => most,
@@ -95,6 +95,7 @@ impl Scale<'_> {
     pub(super) fn unread(&mut self, command: &Command, request: Request) -> Option<u64> {
         let arg = |at| request.arg(at).unwrap_or_default();
         let (group, most) = (read_option(request, "GROUP").map(arg), read_count(request));
+        let claims = read_option(request, "CLAIM").is_some();
         let (streams, limit) = (command.keys(request).count(), self.limit);
         // Streams that each count as none must not add up to more than the limit.
         let share = limit / streams.max(1) as u64;
@@ -104,20 +105,23 @@ impl Scale<'_> {
                 return Some(0);
             }
             let size = self.size(key, Some(Collection::Stream))?.min(most);
-            let from = match group {
+            let (from, claimed) = match group {
                 None if matches!(id, b"0" | b"0-0") => return Some(size),
                 _ if size <= share => return Some(0),
-                None => [b"(", id].concat(),
+                None => ([b"(", id].concat(), 0),
                 Some(group) => {
                     let state = (self.read)(Probe { name: Probe::GROUPS, key, args: &[group] })?;
                     match state.amount.checked_sub(1) {
-                        Some(_) if id == b">" => after(state.last_id),
+                        Some(pending) if id == b">" => {
+                            (after(state.last_id), if claims { pending } else { 0 })
+                        }
                         // Redis rejects a group that does not exist.
                         pending => return Some(pending.unwrap_or(0).min(size)),
                     }
                 }
             };
-            Some(self.count_entries(self.origin(key), &from, b"+", limit.min(size))?.min(size))
+            let unread = self.count_entries(self.origin(key), &from, b"+", limit.min(size))?;
+            Some(unread.saturating_add(claimed).min(size))
         });
         gather(each, u64::saturating_add)
     }

@@ -1,24 +1,14 @@
 //! How many stored elements a request goes through.
 
-use smallvec::SmallVec;
-
 use super::scale::gather;
-use super::{Change, Collection, Probe, Scale, streams};
+use super::{Change, Collection, Probe, Scale, area, streams, strings};
 use crate::command::Command;
-use crate::command::options::{Grammar, has_any, has_word, natural, options};
+use crate::command::options::{Grammar, has_word, last_operand, natural, options, span};
 use crate::resp::{Request, parse_integer};
 
 pub(super) const ANY: u64 = u64::MAX;
 const RANGE: Grammar = &[("LIMIT", 2)];
 const POSITION: Grammar = &[("RANK", 1), ("COUNT", 1), ("MAXLEN", 1)];
-const AREA: Grammar = &[
-    ("FROMMEMBER", 1),
-    ("FROMLONLAT", 2),
-    ("BYRADIUS", 2),
-    ("BYBOX", 3),
-    ("COUNT", 1),
-    ("STORE", 1),
-];
 
 /// The shape of a command's arguments, as `touches=` in the table names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +39,18 @@ pub(in crate::command) enum Touch {
     Full,
     /// What MAXLEN or MINID drops.
     Trim,
+    /// A string, or the range that starts this many arguments after the key.
+    Bytes(usize),
+    /// All of every string that it reads.
+    Strings,
+    /// Each byte of one string against each of another.
+    Pairs,
+    /// An array between two indexes, as far as ARSCAN's LIMIT.
+    Slots,
+    /// As many as the argument after the key says.
+    Counted,
+    /// VRANGE, up to its count.
+    Members,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +92,12 @@ impl Touch {
             "unread" => Self::Unread,
             "full" => Self::Full,
             "trim" => Self::Trim,
+            "strings" => Self::Strings,
+            "pairs" => Self::Pairs,
+            "slots" => Self::Slots,
+            "counted" => Self::Counted,
+            "members" => Self::Members,
+            _ if let Some(first) = name.strip_prefix("bytes+") => Self::Bytes(first.parse().ok()?),
             _ => Self::Area(name.strip_prefix("area+")?.parse().ok()?),
         })
     }
@@ -100,12 +108,11 @@ impl Touch {
     pub(super) fn extent(self, request: Request<'_>, key: usize) -> (Extent<'_>, u64) {
         let number = |at| parse_integer(request.arg(at)?);
         let operand = |first, grammar, word| {
-            let found = options(request, first, grammar).filter(|&at| has_word(request, at, word));
-            found.last().map(|at| natural(request, at + 1).unwrap_or(0))
+            last_operand(request, first, grammar, word).map(|at| natural(request, at).unwrap_or(0))
         };
         let unless_zero = |count: u64| if count == 0 { ANY } else { count };
         let most = match self {
-            Self::All | Self::Smallest | Self::First => ANY,
+            Self::All | Self::Smallest | Self::First | Self::Strings | Self::Pairs => ANY,
             Self::Range { by, reversed } => return range(request, key, by, reversed),
             Self::Outside => match number(key + 1).zip(number(key + 2)) {
                 Some((start, stop)) => return (Extent::Outside(start, stop), ANY),
@@ -114,11 +121,18 @@ impl Touch {
             Self::Index => number(key + 1).map_or(0, |index| index.unsigned_abs()),
             Self::Position => operand(key + 2, POSITION, "MAXLEN").map_or(ANY, unless_zero),
             Self::Samples => operand(key + 1, &[("SAMPLES", 1)], "SAMPLES").map_or(0, unless_zero),
-            Self::Area(first) => {
-                let stops =
-                    options(request, key + first, AREA).any(|at| has_word(request, at, "ANY"));
-                operand(key + first, AREA, "COUNT").filter(|_| stops).unwrap_or(ANY)
+            Self::Area(first) => area::most_touched(request, key + first),
+            Self::Bytes(first) => {
+                let (start, stop, most) = strings::range(request, key + first);
+                return (Extent::Ranks(start, stop), most);
             }
+            Self::Slots => {
+                let stops = request.argc() == key + 5 && has_word(request, key + 3, "LIMIT");
+                let limit = natural(request, key + 4).filter(|_| stops);
+                span(request, key + 1).unwrap_or(ANY).min(limit.unwrap_or(ANY))
+            }
+            Self::Counted => natural(request, key + 1).unwrap_or(0),
+            Self::Members => natural(request, key + 3).unwrap_or(ANY),
             Self::Entries { reversed } => {
                 let [from, to] = ends(request, key, reversed);
                 let count = operand(key + 3, &[("COUNT", 1)], "COUNT");
@@ -159,14 +173,18 @@ fn range(request: Request<'_>, key: usize, mut by: By, mut reversed: bool) -> (E
             let [Some(start), Some(stop)] = ends(request, key, false).map(parse_integer) else {
                 return (Extent::Whole, 0);
             };
-            let most = match (start < 0, stop < 0) {
-                (false, true) => ANY,
-                (true, false) => start.unsigned_abs().min(stop.unsigned_abs() + 1),
-                _ if stop < start => 0,
-                _ => stop.abs_diff(start) + 1,
-            };
-            (Extent::Ranks(start, stop), most)
+            (Extent::Ranks(start, stop), most_ranks(start, stop))
         }
+    }
+}
+
+/// The most that a range of ranks can hold.
+pub(super) fn most_ranks(start: i64, stop: i64) -> u64 {
+    match (start < 0, stop < 0) {
+        (false, true) => ANY,
+        (true, false) => start.unsigned_abs().min(stop.unsigned_abs() + 1),
+        _ if stop < start => 0,
+        _ => stop.abs_diff(start) + 1,
     }
 }
 
@@ -230,7 +248,12 @@ impl Command {
             (Touch::All, _) => gather(sizes, u64::saturating_add),
             (Touch::Smallest, _) => gather(sizes, u64::min),
             (Touch::Unread, _) => scale.unread(self, request),
-            (Touch::Area(first), _) => area(request, at, at + first, scale),
+            (Touch::Area(first), _) => area::members(request, at, at + first, scale),
+            (Touch::Strings, _) => gather(sizes, u64::saturating_add).map(strings::read),
+            (Touch::Pairs, _) => gather(sizes, strings::compared),
+            (Touch::Bytes(_), _) => {
+                scale.size(key, collection).map(|size| strings::read(extent.of(size)))
+            }
             (_, Extent::Between(name, args)) => {
                 scale.part(Probe { name, key, args: &args }, Collection::SortedSet)
             }
@@ -250,26 +273,4 @@ impl Command {
         };
         self.keys(request).skip(skipped).take(taken)
     }
-}
-
-/// Only a search tells how many members an area has. This one stops just past the limit.
-fn area(request: Request, key: usize, first_option: usize, scale: &mut Scale) -> Option<u64> {
-    let arg = |at| request.arg(at).unwrap_or_default();
-    if scale.size(arg(key), Some(Collection::SortedSet))? <= scale.limit {
-        return Some(0);
-    }
-    let count = (scale.limit + 1).to_string();
-    let mut args: SmallVec<[&[u8]; 12]> = match first_option - key {
-        5 => [&b"FROMLONLAT"[..], arg(2), arg(3), b"BYRADIUS", arg(4), arg(5)][..].into(),
-        4 => [&b"FROMMEMBER"[..], arg(2), b"BYRADIUS", arg(3), arg(4)][..].into(),
-        _ => SmallVec::new(),
-    };
-    for (word, operands) in &AREA[..4] {
-        let found =
-            options(request, first_option, AREA).filter(|&at| has_any(request, at, &[word]));
-        args.extend(found.last().into_iter().flat_map(|at| at..=at + operands).map(arg));
-    }
-    args.extend([&b"COUNT"[..], count.as_bytes(), b"ANY"]);
-    let probe = Probe { name: "GEOSEARCH", key: arg(key), args: &args };
-    scale.part(probe, Collection::SortedSet)
 }

@@ -245,7 +245,7 @@ impl Sight<'_> {
             }
             Some(&Some(taken)) => match batch.and_then(|batch| batch.written.get(&key)) {
                 Some(&is_unmetered)
-                    if lens == Lens::Exact || is_unmetered && probe.name == "STRLEN" =>
+                    if lens == Lens::Exact || is_unmetered && probe.misses_writes() =>
                 {
                     return self.want(id, key, probe);
                 }

@@ -1,10 +1,12 @@
 //! Limits that depend on what Redis holds.
 
 mod access;
+mod copies;
 mod growth;
 mod reads;
 mod replies;
 mod states;
+mod strings;
 
 use crate::support::{Client, Pair, Proxy, ProxyBuilder, Redis, Reply};
 

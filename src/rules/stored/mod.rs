@@ -3,12 +3,13 @@
 //! These are judged after the verdict, by whoever can find the amount out. Asking for an
 //! [`Allowance`] has no effect, so it can also be done for requests that are still to come.
 
+mod wording;
+
 use super::index::RuleIds;
 use super::limits::{Limit, UNLIMITED};
 use super::rewrite::Rewritable;
 use super::rule::Rule;
-use super::units::Size;
-use super::{Action, Caller, Concern, Hit, Mode, Now, Refusal, RuleId, Rules};
+use super::{Action, Caller, Concern, Hit, Mode, Now, RuleId, Rules};
 use crate::command::{Change, Collection, Command, Groups, Scale};
 use crate::resp::Request;
 
@@ -69,13 +70,17 @@ impl Scope {
         let is_string = command.collection() == Some(Collection::String);
         let limit = match measure {
             Measure::Touched if command.touches_stored() => Limit::TouchedElements,
-            Measure::Grown if command.change() != Some(Change::Add) => return None,
+            Measure::Grown if !command.has_measured_growth() => return None,
             Measure::Grown if is_string => Limit::ValueSize,
             Measure::Grown => Limit::Elements,
             Measure::Reply => Limit::ReplySize,
             Measure::Touched => return None,
         };
         let bounding = || rules.iter().filter(|rule| rule.limits[limit].is_set());
+        let is_everywhere = |rule: &&Rule| !rule.matcher.has_keys() && rule.matcher.dbs.is_empty();
+        if relocates(measure, command) && bounding().all(is_everywhere) {
+            return None;
+        }
         let pages = |rule: &&Rule| {
             rule.action == Some(Action::Rewrite)
                 && Rewritable::of(command) == Some(Rewritable::Whole)
@@ -100,6 +105,11 @@ impl Scope {
     pub(super) fn comes_first(&self) -> bool {
         self.may_deny || self.limit == Limit::TouchedElements
     }
+}
+
+/// A key that is renamed or moved is held only to bounds that it was not under before.
+fn relocates(measure: Measure, command: &Command) -> bool {
+    measure == Measure::Grown && command.change().is_some_and(Change::relocates)
 }
 
 fn is_pure_read(command: &Command) -> bool {
@@ -143,40 +153,51 @@ impl Rules {
         now: Now,
     ) -> Option<Allowance> {
         let scope = self.plans[command.id.index()].scopes[measure as usize].as_ref()?;
-        let (deny, warn) = ([UNBOUNDED; 2], [UNBOUNDED; 2]);
-        let mut allowance = Allowance { measure, limit: scope.limit, deny, warn };
         // Refusing these would only let the backlog grow, or lose what a write has taken out.
         let is_spared = |is_named: bool| match measure {
             Measure::Touched => command.is_chore() && !is_named,
             Measure::Grown => false,
             Measure::Reply => !is_pure_read(command),
         };
-        let matching = |&id: &RuleId| {
-            let rule = self.rule(id);
-            let reach = rule.commands.reach(command, request)?;
-            let permits = rule.action == Some(Action::Allow);
-            let holds = rule.matcher.holds_for_caller(caller, now)
-                && rule.matcher.holds_for_args(request, reach.first_arg.into(), permits);
-            holds.then(|| (rule, is_spared(reach.is_named)))
+        let for_keys = |keys: &mut dyn Iterator<Item = usize>, db| {
+            let caller = &Caller { db, ..*caller };
+            let matching = |&id: &RuleId| {
+                let rule = self.rule(id);
+                let reach = rule.commands.reach(command, request)?;
+                let permits = rule.action == Some(Action::Allow);
+                let holds = rule.matcher.holds_for_caller(caller, now)
+                    && rule.matcher.holds_for_args(request, reach.first_arg.into(), permits);
+                holds.then(|| (rule, is_spared(reach.is_named)))
+            };
+            let (deny, warn) = ([UNBOUNDED; 2], [UNBOUNDED; 2]);
+            let mut allowance = Allowance { measure, limit: scope.limit, deny, warn };
+            let mut key = keys.next();
+            loop {
+                let Some(name) = key.and_then(|at| request.arg(at)).filter(|_| scope.has_keyed)
+                else {
+                    allowance.tighten(scope.general.iter().filter_map(matching), key);
+                    return allowance;
+                };
+                let mut own: RuleIds = self.index.matching(&self.rules, name);
+                own.extend_from_slice(&scope.general);
+                own.sort_unstable();
+                allowance.tighten(own.iter().filter_map(matching), key);
+                key = keys.next();
+                if key.is_none() {
+                    return allowance;
+                }
+            }
         };
 
-        let mut keys = command.keys(request);
-        let mut key =
-            if measure == Measure::Grown { command.enlarged_key(request) } else { keys.next() };
-        loop {
-            let Some(name) = key.and_then(|at| request.arg(at)).filter(|_| scope.has_keyed) else {
-                allowance.tighten(scope.general.iter().filter_map(matching), key);
-                return Some(allowance);
-            };
-            let mut own: RuleIds = self.index.matching(&self.rules, name);
-            own.extend_from_slice(&scope.general);
-            own.sort_unstable();
-            allowance.tighten(own.iter().filter_map(matching), key);
-            key = keys.next().filter(|_| measure != Measure::Grown);
-            if key.is_none() {
-                return Some(allowance);
-            }
+        if measure != Measure::Grown {
+            return Some(for_keys(&mut command.keys(request), caller.db));
         }
+        let db = command.destination_db(request).unwrap_or(caller.db);
+        let mut allowance = for_keys(&mut command.enlarged_key(request).into_iter(), db);
+        if relocates(measure, command) {
+            allowance.keep_stricter_than(&for_keys(&mut command.keys(request).take(1), caller.db));
+        }
+        Some(allowance)
     }
 
     /// How many elements each page of a paged read asks for.
@@ -203,6 +224,15 @@ impl Allowance {
                 // An enforced rule hides later ones of either mode.
                 decided[rule.mode as usize][kind] = true;
                 decided[Mode::Observe as usize][kind] = true;
+            }
+        }
+    }
+
+    fn keep_stricter_than(&mut self, other: &Self) {
+        let theirs = other.deny.iter().chain(&other.warn);
+        for (ours, theirs) in self.deny.iter_mut().chain(&mut self.warn).zip(theirs) {
+            if ours.most >= theirs.most {
+                *ours = UNBOUNDED;
             }
         }
     }
@@ -247,59 +277,5 @@ impl Allowance {
                 if action == Action::Rewrite { Concern::Action } else { self.limit.concern() };
             Some(Hit { rule, action, mode, concern, key, amount: Some(amount) })
         })
-    }
-
-    /// Without `amount`, for a client that may have no right to know it.
-    pub fn refusal(&self, rules: &Rules, command: &Command, amount: Option<u64>) -> Refusal {
-        let Bound { most, rule, .. } = self.deny[Mode::Enforce as usize];
-        // Such counts stop just past the limit.
-        let is_partial = command.groups().intersects(Groups::STREAM | Groups::GEO)
-            && self.measure == Measure::Touched;
-        let amount = match amount {
-            Some(amount) if is_partial => format!("{amount} or more"),
-            Some(amount) => amount.to_string(),
-            None => "too many".into(),
-        };
-        let why = match self.limit {
-            _ if rules.rule(rule).action == Some(Action::Rewrite)
-                && self.measure == Measure::Touched =>
-            {
-                format!(
-                    "it would touch {amount} elements, and over {most} are read in pages, which cannot be done inside MULTI or with client-side caching"
-                )
-            }
-            Limit::Elements => {
-                format!("the key would have {amount} elements, over the limit of {most}")
-            }
-            Limit::ValueSize => {
-                format!("the value would have {amount} bytes, over the limit of {}", Size(most))
-            }
-            Limit::ReplySize => {
-                format!("its last reply had {amount} bytes, over the limit of {}", Size(most))
-            }
-            _ => format!("it would touch {amount} elements, over the limit of {most}"),
-        };
-        let instead = match self.measure {
-            Measure::Grown => "Remove what is no longer needed, or spread the data over more keys",
-            Measure::Touched | Measure::Reply => cheaper_form(command),
-        };
-        let message = rules.rule(rule).message.as_deref();
-        rules.refusal(rule, command, &why, message.unwrap_or(instead))
-    }
-}
-
-fn cheaper_form(command: &Command) -> &'static str {
-    match command.collection() {
-        _ if command.is_chore() => "Do it in smaller steps",
-        _ if command.groups().contains(Groups::GEO) => {
-            "Search a smaller area, or add COUNT with ANY"
-        }
-        Some(Collection::Hash) => "Use HSCAN, or HMGET for the fields that you need",
-        Some(Collection::Set) => "Use SSCAN, or SISMEMBER for single members",
-        Some(Collection::List) => "Use LRANGE with a smaller range",
-        Some(Collection::SortedSet) => "Use ZSCAN, or ZRANGE with a smaller range or LIMIT",
-        Some(Collection::Stream) => "Use XRANGE or XREAD with a smaller COUNT",
-        Some(Collection::String) => "Use GETRANGE to read it in parts",
-        None => "Read it in parts, with HSCAN, SSCAN, ZSCAN, LRANGE or XRANGE",
     }
 }
