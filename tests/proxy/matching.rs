@@ -109,3 +109,31 @@ rules:
         assert!(proxy.wait_for_log("noted").contains("warned"));
     }
 }
+
+#[test]
+fn move_and_copy_are_judged_in_both_databases() {
+    let redis = Redis::start();
+    let rules = "rules:
+- { name: frozen, match: { commands: ['@write'], dbs: [3] }, action: deny }
+- { name: tight, match: { dbs: [4] }, memory: { quota: 1kb } }";
+    let proxy = refusing(&redis).rules(rules).start();
+    redis.ok("MSET a 1 b 2 c 3");
+    let mut client = proxy.client();
+    let requests =
+        ["MOVE a 3", "COPY a x DB 3", "COPY a x DB 2 REPLACE DB 3", "COPY a DB", "MOVE b 2"];
+    assert_eq!(refusals(&mut client, &requests), [0, 1, 2]);
+
+    let mut scripted = |call: &str| {
+        let script = ["EVAL", "return redis.call(unpack(ARGV))", "0"];
+        client.call(script.into_iter().chain(call.split(' ')).collect::<Vec<_>>())
+    };
+    scripted("MOVE a 3").assert_refused();
+    scripted("copy a x db 3").assert_refused();
+    assert_eq!(scripted("COPY a x REPLACE"), ":1\r\n");
+    client.call(["EVAL", "return redis.call('move', KEYS[1], 3)", "1", "a"]).assert_refused();
+    assert_eq!(redis.info("db3"), "");
+
+    redis.client().pipeline(&["SELECT 4", "SETRANGE filler 5000 x"]);
+    eventually("the quota is full", || client.call("COPY a x DB 4").is_error());
+    client.call("MOVE c 4").assert_refused();
+}

@@ -301,3 +301,20 @@ fn a_guard_holds_a_thousand_key_rules() {
     assert!(computed_line(&mut client, "INCR t999:a").text().contains("rule 'ban-999'"));
     assert!(computed_line(&mut client, "DEL t t7:").text().contains("rule 'ban-7'"));
 }
+
+#[test]
+fn a_read_that_would_be_paged_is_refused() {
+    let redis = Redis::start();
+    let rules = "rules:
+- { name: paged, match: { commands: [HGETALL, SMEMBERS] }, action: rewrite, max_count: 2 }";
+    let proxy = refusing(&redis).rules(rules).start();
+    let mut client = proxy.client();
+    client.pipeline(&["HSET Big a 1 b 2 c 3", "HSET small a 1 b 2", "SADD set a b c"]);
+    for read in ["HGETALL Big", "smembers set"] {
+        assert!(computed_line(&mut client, read).text().contains("read in pages"), "{read}");
+    }
+    client.call(["EVAL", "return redis.call('hgetall', KEYS[1])", "1", "Big"]).assert_refused();
+    client.call(["EVAL", "return redis.call('hgetall', 'Big')", "0"]).assert_refused();
+    assert_eq!(computed_line(&mut client, "HGETALL small").items().len(), 4);
+    assert!(computed_line(&mut client, "HGETALL set").text().contains("WRONGTYPE"));
+}

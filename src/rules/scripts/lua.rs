@@ -63,8 +63,8 @@ pub(super) fn checks<'a>(
             keyed.push(command);
         }
         for step in steps {
-            let place =
-                (step.rule.id, step.spelling.is_none(), step.spelling, step.effect, step.first_arg);
+            let rank = (!step.effect.bars_detour(), step.rule.id);
+            let place = (rank, step.spelling.is_none(), step.spelling, step.effect, step.first_arg);
             clauses.entry(place).or_insert((step, Vec::new())).1.push(command);
         }
     }
@@ -113,7 +113,13 @@ fn effect(step: Step, title: &str, refusals: &mut Vec<(RuleId, String)>) -> Stri
     match step.effect {
         Effect::Pass | Effect::Warn => "return".into(),
         Effect::Spare => "spared = true".into(),
-        Effect::Deny | Effect::DenyFlush | Effect::DenySelect => refuse(),
+        Effect::Deny | Effect::DenyFlush | Effect::DenySelect | Effect::DenyCrossing => refuse(),
+        Effect::DenyIfLong => format!(
+            "local size = real.pcall(name == 'smembers' and 'scard' or 'hlen', (select(2, ...))) \
+             if type(size) ~= 'number' or size <= {} then return end {}",
+            step.rule.max_count,
+            refuse()
+        ),
         Effect::DenyIfLarge => format!(
             "local size = real.pcall('dbsize') \
              if type(size) == 'number' and size <= {SMALL_DATABASE} then return end {}",
@@ -130,7 +136,7 @@ fn is_reached(table: &Table, step: Step, commands: &[&Command]) -> String {
 
 fn has_prefixes(step: Step) -> bool {
     let globs = &step.rule.matcher.key_globs;
-    step.effect != Effect::DenySelect
+    !step.effect.bars_detour()
         && !globs.is_empty()
         && globs.iter().all(|glob| !pattern::prefix(glob).is_empty())
 }
@@ -151,8 +157,11 @@ fn may_match(run: &[(Step, Vec<&Command>)]) -> String {
 }
 
 fn condition(step: Step) -> String {
-    if step.effect == Effect::DenySelect {
-        return "true".into();
+    match step.effect {
+        Effect::DenySelect => return "true".into(),
+        // COPY has at most REPLACE after its keys, unless it has DB.
+        Effect::DenyCrossing => return "name == 'move' or select('#', ...) > 4".into(),
+        _ => {}
     }
     let mut parts = vec![if step.yields_to_spare() { "not spared" } else { "true" }.to_owned()];
     let (matcher, permits) = (&step.rule.matcher, step.permits());

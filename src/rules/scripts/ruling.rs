@@ -126,17 +126,18 @@ impl<'a> Review<'a> {
 
         let select = called.iter().find(|command| command.name() == "select");
         if let Some((&select, rule)) = select.zip(self.tied_to_database(&called)) {
-            let step = Step {
-                rule,
-                effect: Effect::DenySelect,
-                first_arg: 1,
-                spelling: None,
-                is_certain: true,
-            };
+            let step = Step::against_detour(rule, Effect::DenySelect);
             if script.is_some() {
                 return Err(self.refuse(step, "SELECT"));
             }
             self.open.insert(select.id.index(), (select, vec![step]));
+        }
+        for &command in called.iter().filter(|command| command.may_cross_databases()) {
+            if let Some(rule) = self.tied_to_database(&[command]) {
+                let (_, steps) =
+                    self.open.entry(command.id.index()).or_insert((command, Vec::new()));
+                steps.insert(0, Step::against_detour(rule, Effect::DenyCrossing));
+            }
         }
         Ok(())
     }
@@ -194,7 +195,7 @@ impl<'a> Review<'a> {
         }
     }
 
-    /// A rule that a SELECT would get the script around, or stretch to another database.
+    /// A rule that a change of database would get the script around, or stretch to another database.
     fn tied_to_database(&self, called: &[&Command]) -> Option<&'a Rule> {
         let Hearing { rules, caller, now, .. } = *self.hearing;
         let rules =
@@ -240,6 +241,13 @@ pub(super) fn refusal(step: Step, title: &str, consequence: &str) -> Refusal {
         Effect::DenySelect => {
             "that rule depends on the database. Send SELECT before the script".into()
         }
+        Effect::DenyCrossing => {
+            "that rule depends on the database. Send it outside the script".into()
+        }
+        Effect::DenyIfLong => format!(
+            "over {} elements are read in pages. Send it outside the script",
+            step.rule.max_count
+        ),
         _ => step.rule.denial().to_owned(),
     };
     Refusal::new(step.rule, &in_a_script(title), &[&why, consequence])

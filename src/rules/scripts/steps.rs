@@ -21,11 +21,20 @@ pub(in crate::rules) enum Effect {
     DenyIfLarge,
     /// SELECT, where the rule depends on the database.
     DenySelect,
+    /// MOVE or `COPY ... DB`, where the rule depends on the database.
+    DenyCrossing,
+    /// A read that would be paged, which passes on a key of up to one page.
+    DenyIfLong,
 }
 
 impl Effect {
     pub fn may_refuse(self) -> bool {
         self >= Self::Deny
+    }
+
+    /// Whether it refuses a way around its rule, and so whatever the rule's keys and arguments.
+    pub fn bars_detour(self) -> bool {
+        matches!(self, Self::DenySelect | Self::DenyCrossing)
     }
 }
 
@@ -56,9 +65,14 @@ impl<'a> Step<'a> {
             (Action::Deny, _) => Effect::Deny,
             (Action::Rewrite, Some(Rewritable::Flush)) => Effect::DenyFlush,
             (Action::Rewrite, Some(Rewritable::Keys)) => Effect::DenyIfLarge,
+            (Action::Rewrite, Some(Rewritable::Whole)) => Effect::DenyIfLong,
             (Action::Allow | Action::Rewrite, _) => Effect::Pass,
         };
         Some(Self { rule, effect, first_arg: reach.first_arg, spelling: None, is_certain: false })
+    }
+
+    pub fn against_detour(rule: &'a Rule, effect: Effect) -> Self {
+        Self { rule, effect, first_arg: 1, spelling: None, is_certain: true }
     }
 
     pub fn permits(&self) -> bool {
@@ -140,7 +154,9 @@ pub(in crate::rules) fn steps<'a>(
 
 /// The step that refuses the call whatever its unknown part is, if there is one.
 pub(in crate::rules) fn sure_refusal<'a>(steps: &[Step<'a>]) -> Option<Step<'a>> {
-    let may_pass = |step: &Step| matches!(step.effect, Effect::Pass | Effect::DenyIfLarge);
+    let may_pass = |step: &Step| {
+        matches!(step.effect, Effect::Pass | Effect::DenyIfLarge | Effect::DenyIfLong)
+    };
     let last = steps.last().filter(|it| it.is_certain && it.effect.may_refuse())?;
     (!steps.iter().any(may_pass)).then_some(*last)
 }
