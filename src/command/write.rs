@@ -7,9 +7,9 @@ use smallvec::{SmallVec, smallvec};
 use super::Command;
 use super::entry::Traits;
 use super::options::{Grammar, has_word, options};
-use crate::resp::{Request, frame, parse_integer};
+use crate::resp::{Request, parse_integer};
 
-const SET: Grammar = &[
+pub(super) const SET: Grammar = &[
     ("EX", 1),
     ("PX", 1),
     ("EXAT", 1),
@@ -120,21 +120,9 @@ impl Command {
         self.name() == "persist" || self.name() == "mset" && request.argc() % 2 == 1
     }
 
-    /// Tells from a write's reply whether it took effect.
-    pub fn success(&self) -> fn(&[u8]) -> bool {
-        fn is_result(reply: &[u8]) -> bool {
-            !frame::is_error(reply) && !matches!(reply, b"$-1\r\n" | b"*-1\r\n" | b"_\r\n")
-        }
-        let name = self.name();
-        let is_conditional = name.ends_with("nx")
-            || name.ends_with("pushx")
-            || matches!(name, "copy" | "linsert" | "msetex" | "smove");
-        match name {
-            // Its nil is the old value of a key that it has made.
-            "getset" => |reply| !frame::is_error(reply),
-            _ if is_conditional => |reply| frame::integer(reply) > Some(0),
-            _ => is_result,
-        }
+    /// Whether Redis runs it at `maxmemory`. Up to 7.0 it then queues nothing in a transaction.
+    pub fn runs_when_full(&self) -> bool {
+        matches!(self.name(), "move" | "persist" | "rename" | "renamenx" | "smove" | "vsetattr")
     }
 }
 
@@ -165,6 +153,7 @@ impl Write {
         };
         let omitted = |place| Lifetime::Omitted { place, word: Some("PX"), unit: MILLIS };
         Some(match self {
+            Self::Edit if command.only_gets_fields(request) => return None,
             Self::Edit | Self::Merge | Self::Move => Lifetime::Kept,
             Self::Set => given(3).unwrap_or_else(|| match find(3, "KEEPTTL") {
                 Some(_) => Lifetime::Kept,
@@ -172,11 +161,19 @@ impl Write {
             }),
             Self::SetEx(unit) | Self::Expire(unit) => Lifetime::Given(smallvec![(2, unit)]),
             Self::Overwrite | Self::Store(_) | Self::Persist => Lifetime::Cleared,
-            Self::SetWithOptions if command.name() == "increx" => {
-                given(2).map_or(Lifetime::Kept, |_| Lifetime::Fixed)
+            Self::SetWithOptions => {
+                let is_increx = command.name() == "increx";
+                let first = command.keys(request).last()? + if is_increx { 1 } else { 2 };
+                let keeps = match is_increx {
+                    true => find(first, "PERSIST").is_none(),
+                    false => find(first, "KEEPTTL").is_some(),
+                };
+                match given(first) {
+                    Some(_) => Lifetime::Fixed,
+                    None if keeps => Lifetime::Kept,
+                    None => Lifetime::Cleared,
+                }
             }
-            Self::SetWithOptions => given(command.keys(request).last()? + 2)
-                .map_or(Lifetime::Cleared, |_| Lifetime::Fixed),
             Self::Restore => {
                 let unit = if find(4, "ABSTTL").is_some() { AT_MILLIS } else { MILLIS };
                 match request.arg(2)? {

@@ -20,7 +20,7 @@ pub use profile::{Login, Profile, Protocol};
 pub use subscriptions::{Confirmations, Sense, Subscriptions};
 pub use window::{WIDEST_WINDOW, Window};
 
-use crate::command::Kind;
+use crate::command::{Kind, Success};
 use crate::resp::OwnedRequest;
 use crate::rewrite::Dialect;
 use crate::rules::{Caller, Location};
@@ -62,7 +62,7 @@ pub struct OwedTtl {
 #[derive(Clone)]
 pub struct Sequel {
     pub place: usize,
-    pub success: fn(&[u8]) -> bool,
+    pub success: Success,
     pub requests: Vec<OwnedRequest>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use redfence::command::{Command, Groups, Table};
+use redfence::command::{Command, Groups, Kind, Table};
 use redfence::resp::OwnedRequest;
 use redfence::rules::glob;
 
@@ -18,6 +18,7 @@ const MOVABLE: &[&str] = &[
     "MIGRATE h 1  0 5 REPLACE KEYS a b",
     "XREAD COUNT 1 BLOCK 1 STREAMS a b 0 0",
     "XREADGROUP GROUP STREAMS c NOACK STREAMS a b 0 0",
+    "XREADGROUP GROUP g c CLAIM 5 STREAMS a b 0 0",
     "STRALGO LCS KEYS a b",
 ];
 
@@ -54,6 +55,8 @@ fn the_table_agrees_with_the_server() {
     let (frame, _) = redis_protocol::resp2::decode::decode(&reply.0).unwrap().unwrap();
     let learned = Table::learn(&frame);
 
+    // A later server's further commands are learned from it.
+    let is_known_version = !redis.at_least(8, 9) && redis.info("valkey_version").as_str() < "9.2";
     let mut compared = 0;
     for entry in entries(&reply) {
         let (name, arity) = (entry[0].text().to_lowercase(), entry[1].int());
@@ -74,6 +77,13 @@ fn the_table_agrees_with_the_server() {
         }
         assert!(command.groups().contains(Groups::ADMIN) || !has("admin"), "{name}");
         assert_eq!(command.groups().contains(Groups::WRITE), has("write"), "{name}");
+
+        assert!(builtin.named(&name).is_some() || !is_known_version, "{name} is not listed");
+        let kind = command.kind(OwnedRequest::new([&name, "BLOCK"]).as_request());
+        assert!(!has("blocking") || matches!(kind, Kind::Blocking | Kind::Wait), "{name}");
+        if command.may_grow() || name == "persist" {
+            assert_eq!(command.runs_when_full(), !has("denyoom"), "{name}");
+        }
 
         let movable =
             MOVABLE.iter().filter(|line| line.starts_with(&format!("{} ", command.title())));

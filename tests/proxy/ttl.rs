@@ -181,6 +181,94 @@ fn a_blocking_move_still_blocks() {
 }
 
 #[test]
+fn a_blocking_move_gets_its_ttl_though_the_client_has_finished_sending() {
+    let (pair, cluster) = (pair(), Cluster::start());
+    let before_cluster =
+        cluster.as_ref().map(|it| Proxy::before(&it.nodes[0]).rules(&usual_rules()).start());
+    for proxy in [&pair.proxy].into_iter().chain(&before_cluster) {
+        let (mut client, mut other) = (proxy.client(), proxy.client());
+        other.call("RPUSH {j} a");
+        client.send("BLMOVE {j} t:{j} LEFT LEFT 0");
+        client.half_close();
+        assert_eq!(client.read_to_close(), "$1\r\na\r\n");
+        assert!(DEFAULT.contains(&other.call("TTL t:{j}").int()));
+    }
+}
+
+#[test]
+fn a_blocking_move_can_be_unblocked() {
+    let redis = Redis::start();
+    let proxy = Proxy::before(&redis).rules(&usual_rules()).start();
+    let (mut client, mut other) = (proxy.client(), proxy.client());
+    redis.call("RPUSH t:old a");
+    let id = client.call("CLIENT ID").int();
+    for destination in ["t:new", "t:old"] {
+        client.send(format!("BLMOVE jobs {destination} LEFT LEFT 0"));
+        redis.wait_for_blocked(1);
+        assert_eq!(other.call(format!("CLIENT UNBLOCK {id}")), ":1\r\n");
+        assert!(client.read().is_nil());
+    }
+    assert_ttl(&redis, "t:old", NONE);
+}
+
+#[test]
+fn a_write_that_changes_nothing_leaves_an_old_key_and_its_watchers_alone() {
+    let pair = pair();
+    for request in ["SET t:string 1", "SADD t:set a", "ZADD t:zset 1 a", "PFADD t:log a"] {
+        pair.prepare(request);
+    }
+    let mut twin = pair.client();
+    for write in [
+        "SET t:string 2 NX GET KEEPTTL",
+        "SET t:string 2 IFEQ 3 GET KEEPTTL",
+        "BITFIELD t:string GET u8 0",
+        "SADD t:set a",
+        "ZADD t:zset NX 2 a",
+        "ZADD t:zset GT CH 0 a",
+        "PFADD t:log a",
+    ] {
+        let key = write.split(' ').nth(1).unwrap();
+        let replies = twin.pipeline(&[&format!("WATCH {key}"), write, "MULTI", "PING", "EXEC"]);
+        assert!(!replies[4].is_nil(), "{write}");
+        assert_ttl(&pair.upstream, key, NONE);
+    }
+}
+
+#[test]
+fn a_nil_that_is_the_old_value_is_no_failure() {
+    let Some(cluster) = Cluster::start() else { return };
+    let proxy = Proxy::before(&cluster.nodes[0]).rules(&usual_rules()).start();
+    let mut client = proxy.client();
+    assert!(client.pipeline(&["WATCH t:1", "SET t:1 v KEEPTTL GET"])[1].is_nil());
+    assert!(DEFAULT.contains(&client.call("TTL t:1").int()));
+}
+
+#[test]
+fn what_redis_runs_when_it_is_full_still_runs() {
+    let pair = pair();
+    for request in ["SET a 1", "SET b 1", "SADD set a b", "CONFIG SET maxmemory 1"] {
+        pair.prepare(request);
+    }
+    let writes = ["RENAME a t:1", "RENAMENX b t:2", "SMOVE set t:3 a", "PERSIST t:1", "PING"];
+    let replies = pair.proxy.client().pipeline(&writes);
+    assert_eq!(replies, ["+OK\r\n", ":1\r\n", ":1\r\n", ":1\r\n", "+PONG\r\n"]);
+    for (key, ttl) in [("t:1", MAX), ("t:2", DEFAULT), ("t:3", DEFAULT)] {
+        assert_ttl(&pair.upstream, key, ttl);
+    }
+}
+
+#[test]
+fn the_options_of_newer_commands_are_followed() {
+    let redis = Redis::start();
+    let proxy = refusing(&redis).rules(&rules("require: true")).start();
+    let mut client = proxy.client();
+    client.ok("SET t:1 1 EX 1000");
+    assert!(!client.call("MSETEX 1 t:1 2 KEEPTTL").starts_with("-NOPERM"));
+    client.call("INCREX t:1 PERSIST").assert_refused();
+    assert_ttl(&redis, "t:1", DEFAULT);
+}
+
+#[test]
 fn redis_refuses_a_wrapped_write_in_its_own_words() {
     let pair = pair();
     pair.prepare("CONFIG SET maxmemory 1");

@@ -20,7 +20,7 @@ const ABORTED: &[u8] = b"-EXECABORT Transaction discarded because of previous er
 /// The commands that go with a write.
 #[derive(Default)]
 pub(super) struct Escort {
-    /// In its transaction.
+    /// In its transaction or, if it blocks, right behind it.
     pub beside: Vec<OwnedRequest>,
     /// Once it has succeeded.
     pub after: Vec<OwnedRequest>,
@@ -78,20 +78,25 @@ impl Client {
         Escort { beside, after }: Escort,
     ) -> Step {
         let link = match call.kind {
-            Kind::Blocking if self.deaf => return self.forward_blocking(hub, call),
+            Kind::Blocking if self.deaf || after.is_empty() => {
+                return self.block_with(hub, call, &beside);
+            }
             Kind::Blocking => self.private_link(hub),
             // On its own link, the proxy's EXEC would end the client's WATCH.
             _ if self.session.watching && !beside.is_empty() => self.side_link(hub, &[]),
             _ => self.link_for(hub, call.request.bytes().len()),
         };
+        let is_wrapped = !beside.is_empty();
+        // A full Redis may queue nothing, and yet run this write on its own.
+        let bare = (is_wrapped && call.command.runs_when_full()).then(|| call.request.to_owned());
         // The client's later requests must not overtake what comes after.
-        let holds = !after.is_empty();
+        let holds = !after.is_empty() || bare.is_some();
         let Some(link) = link.filter(|_| !holds || self.drain()) else { return Step::Waits };
 
         // Redis refuses the write at once, or runs it at once if the user may not use MULTI.
         let unqueued = Rc::new(Cell::new(None));
         let (policy, command, muted) = (policy.clone(), call.command.id, self.muted);
-        let is_wrapped = !beside.is_empty();
+        let success = call.command.success(call.request);
         if is_wrapped {
             let unqueued = unqueued.clone();
             let note = move |_: &mut Client, _: &mut Hub, reply: &[u8]| {
@@ -112,11 +117,19 @@ impl Client {
                 true => lacking_rights(&policy, rule, command),
                 false => unwrap_rejection(reply),
             });
+            if let Some(bare) = bare.filter(|_| own.starts_with(b"-OOM")) {
+                let escort = Escort { beside: Vec::new(), after: [beside, after].concat() };
+                return client.resume(hub, |client, hub| {
+                    let call = Call::new(&policy.rules, bare.as_request());
+                    let step = client.send_escorted(hub, &policy, rule, call, escort);
+                    client.or_fail(hub, step);
+                });
+            }
             if !muted {
                 client.socket.outbox.push(&own);
             }
             if holds {
-                if command.success()(&own) {
+                if success.is_shown_by(&own) {
                     client.send_sequels(hub, &after);
                 }
                 client.resume(hub, |_, _| {});
@@ -132,6 +145,16 @@ impl Client {
             self.hold();
         }
         Step::Taken
+    }
+
+    /// Nothing blocks in a transaction, so `behind` waits in Redis's input instead. It then runs
+    /// even if the client has hung up, and its link with it, by the time the reply is read.
+    fn block_with(&mut self, hub: &mut Hub, call: Call<'_>, behind: &[OwnedRequest]) -> Step {
+        let step = self.forward_blocking(hub, call);
+        if step == Step::Taken && !self.deaf {
+            self.send_sequels(hub, behind);
+        }
+        step
     }
 }
 

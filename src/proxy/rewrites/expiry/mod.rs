@@ -81,8 +81,9 @@ impl Client {
 
         // Past a WATCH, a transaction needs a shared link, which follows no redirect and takes no huge request.
         let cannot_share = hub.pool.topology.is_cluster() || request.bytes().len() > SAFE_TO_SHARE;
-        let mut cannot_wrap = call.kind == Kind::Blocking || self.session.watching && cannot_share;
-        if !cannot_wrap && hub.pool.topology.is_cluster() {
+        let needs_wrap = call.kind != Kind::Blocking;
+        let mut cannot_wrap = needs_wrap && self.session.watching && cannot_share;
+        if needs_wrap && !cannot_wrap && hub.pool.topology.is_cluster() {
             let Some(may_multi) = self.may_use_multi(hub) else { return Step::Waits };
             cannot_wrap = !may_multi;
         }

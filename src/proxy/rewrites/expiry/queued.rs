@@ -27,7 +27,7 @@ impl Client {
             let key = self.locate(call, duty.key);
             let transaction = self.session.transaction.get_or_insert_default();
             if let Some(millis) = millis.filter(|_| is_at_stake) {
-                let (place, success) = (transaction.queued - 1, call.command.success());
+                let (place, success) = (transaction.queued - 1, call.command.success(call.request));
                 let requests = dialect.expire(&key.1, millis, duty.cap).collect();
                 transaction.sequels.push(Sequel { place, success, requests });
             } else {
@@ -96,11 +96,11 @@ impl Client {
         let elements = frame::aggregate(reply).into_iter().flat_map(|(_, elements)| elements);
         let replies: Vec<_> = elements.filter(|element| !element.starts_with(b">")).collect();
         let is_earned =
-            |it: &Sequel| replies.get(it.place).is_some_and(|reply| (it.success)(reply));
+            |it: &Sequel| replies.get(it.place).is_some_and(|reply| it.success.is_shown_by(reply));
         sequels.into_iter().flatten().filter(is_earned).flat_map(|it| it.requests).collect()
     }
 
-    /// Sends requests of the proxy's own behind the one that has just been answered.
+    /// Sends requests of the proxy's own behind the one that has just been sent or answered.
     pub(in crate::proxy) fn send_sequels(&mut self, hub: &mut Hub, requests: &[OwnedRequest]) {
         if !hub.pool.is_ending(self.link) {
             requests.iter().for_each(|it| self.send(hub, self.link, it.bytes(), Entry::Ignore(1)));
