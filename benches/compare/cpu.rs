@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use crate::Bench;
 use crate::machine::{self, cpu_time};
-use crate::peers::{Front, Peer};
+use crate::peers::{Front, Peer, Setup};
 use crate::report::{Medians, at_least, at_most};
-use crate::support::{Cluster, Proxy, Redis};
+use crate::support::{Cluster, Redis};
 
 const PROXY_CPU: &str = "proxy CPU, µs/command";
 const REDIS_CPU: &str = "Redis CPU, µs/command";
@@ -51,13 +51,8 @@ pub fn many_clients(bench: &Bench) {
 /// GETs of keys that only the last rule matches.
 pub fn many_rules(bench: &Bench) {
     let redis = Redis::start();
-    let with_rules = |count: usize| {
-        let rule = |name: &str, action| {
-            format!("  - {{ name: {name}, match: {{ keys: ['{name}:*'] }}, action: {action} }}\n")
-        };
-        let others: String = (1..count).map(|n| rule(&format!("key{n}"), "deny")).collect();
-        let rules = format!("rules:\n{others}{}", rule("key", "allow"));
-        Front::redfence(bench, Proxy::before(&redis).rules(&rules))
+    let with_rules = |key_rules| {
+        Peer::Redfence.try_start(bench, &redis, &Setup { key_rules, ..Setup::default() }).unwrap()
     };
     let fronts = [("10 rules", with_rules(10)), ("1,000 rules", with_rules(1000))];
     let medians = measure(bench, &[&redis], &fronts, "-t get -r 100000 -P 16 -n 1000000");

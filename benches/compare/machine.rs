@@ -26,7 +26,15 @@ impl Cores {
 
 /// Moves every thread of a process to one core.
 pub fn pin(process: u32, core: usize) {
-    run(Command::new("taskset").args(["-apc", &core.to_string(), &process.to_string()]));
+    allow_cores(process, &core.to_string());
+}
+
+pub fn unpin(process: u32, cores: &Cores) {
+    allow_cores(process, &format!("{},{}", cores.redis, cores.proxy));
+}
+
+fn allow_cores(process: u32, list: &str) {
+    run(Command::new("taskset").args(["-apc", list, &process.to_string()]));
 }
 
 /// User and kernel time of all threads, from the scheduler's count of nanoseconds.

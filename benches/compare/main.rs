@@ -8,6 +8,7 @@ mod support;
 mod cache;
 mod clients;
 mod cpu;
+mod driver;
 mod incident;
 mod load;
 mod machine;
@@ -15,12 +16,16 @@ mod peers;
 mod report;
 mod scan;
 mod sizes;
+mod wide;
+mod workloads;
 
 use clap::Parser;
 
 use machine::Cores;
 use peers::Peer;
 use report::Medians;
+use wide::compare;
+use workloads::set_and_get;
 
 type Case = (&'static str, fn(&Bench));
 
@@ -30,6 +35,34 @@ const CASES: &[Case] = &[
     ("cpu/no-pipeline", |bench| cpu::against_peers(bench, "-n 50000", 1.1, 0.95)),
     ("cpu/16-kib-values", |bench| cpu::against_peers(bench, "-d 16384 -n 25000", 1.2, 1.1)),
     ("cpu/cluster", cpu::cluster),
+    ("wide/one-client", |bench| wide::added_latency(bench, set_and_get(1, 1, 10_000))),
+    ("wide/1000-clients", |bench| compare(bench, set_and_get(1000, 1, 40_000))),
+    ("wide/10000-clients", |bench| compare(bench, set_and_get(10_000, 1, 40_000))),
+    ("wide/pipeline-4", |bench| compare(bench, set_and_get(50, 4, 160_000))),
+    ("wide/mget-100", |bench| compare(bench, workloads::mget())),
+    ("wide/1-mib-values", |bench| compare(bench, workloads::large_values())),
+    ("wide/5000-elements", |bench| compare(bench, workloads::long_replies())),
+    ("wide/multi-in-one-write", |bench| compare(bench, workloads::transactions(true))),
+    ("wide/multi-step-by-step", |bench| compare(bench, workloads::transactions(false))),
+    ("wide/evalsha", |bench| compare(bench, workloads::scripts(1))),
+    ("wide/evalsha-pipeline-16", |bench| compare(bench, workloads::scripts(16))),
+    ("wide/fan-out", |bench| compare(bench, workloads::fan_out())),
+    ("wide/blocking-queues", |bench| compare(bench, workloads::queues())),
+    ("wide/resp3-pipeline-16", |bench| compare(bench, workloads::resp3())),
+    ("wide/tls", |bench| compare(bench, set_and_get(50, 1, 30_000).with_tls())),
+    ("wide/tls-pipeline-16", |bench| compare(bench, set_and_get(50, 16, 400_000).with_tls())),
+    ("wide/short-connections", |bench| compare(bench, workloads::short_connections())),
+    ("wide/refusals", |bench| compare(bench, workloads::refusals(1))),
+    ("wide/refusals-pipeline-16", |bench| compare(bench, workloads::refusals(16))),
+    ("wide/1000-rules-pipeline-16", |bench| {
+        compare(bench, set_and_get(50, 16, 400_000).with_key_rules(1000))
+    }),
+    ("wide/two-workers", |bench| compare(bench, set_and_get(50, 1, 40_000).with_workers(2))),
+    ("wide/two-workers-pipeline-16", |bench| {
+        compare(bench, set_and_get(50, 16, 400_000).with_workers(2))
+    }),
+    ("wide/cluster", |bench| compare(bench, set_and_get(50, 1, 30_000).on_cluster())),
+    ("wide/cluster-mget-100", |bench| compare(bench, workloads::mget().on_cluster())),
     ("rules/1000-against-10", cpu::many_rules),
     ("cache/hot-key", cache::hot_key),
     ("sizes/hgetall", sizes::hgetall),

@@ -60,24 +60,28 @@ impl Authority {
         Redis::with_args(&settings.chain(args.iter().copied()).collect::<Vec<_>>())
     }
 
-    /// A client that trusts this CA, and shows the certificate of `identity`.
-    pub fn client(&self, addr: SocketAddr, identity: Option<&Self>) -> Wire<TlsStream> {
+    /// For a client that trusts this CA, and shows the certificate of `identity`.
+    pub fn client_config(&self, identity: Option<&Self>) -> Arc<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(self.path("ca")).unwrap()).unwrap();
         #[expect(deprecated, reason = "the provider is the one that the proxy uses")]
         let builder = ClientConfig::builder().with_root_certificates(roots);
-        let config = match identity {
+        Arc::new(match identity {
             Some(identity) => {
                 let cert = CertificateDer::from_pem_file(identity.path("cert")).unwrap();
                 let key = PrivateKeyDer::from_pem_file(identity.path("key")).unwrap();
                 builder.with_client_auth_cert(vec![cert], key).unwrap()
             }
             None => builder.with_no_client_auth(),
-        };
+        })
+    }
+
+    pub fn client(&self, addr: SocketAddr, identity: Option<&Self>) -> Wire<TlsStream> {
         let stream = TcpStream::connect(addr).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        let connection = ClientConnection::new(Arc::new(config), addr.ip().into()).unwrap();
+        let connection =
+            ClientConnection::new(self.client_config(identity), addr.ip().into()).unwrap();
         Wire(BufReader::new(StreamOwned::new(connection, stream)))
     }
 }

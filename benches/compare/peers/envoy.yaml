@@ -10,6 +10,7 @@ static_resources:
                 stat_prefix: bench
                 settings: { op_timeout: 30s }
                 prefix_routes: { catch_all_route: { cluster: redis } }
+          {tls}
   clusters:
     - name: redis
       load_assignment:
