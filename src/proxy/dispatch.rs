@@ -75,16 +75,17 @@ impl Client {
         call: Call<'_>,
         following: &[u8],
     ) -> Step {
+        let concerns_rules = policy.rules.concerns(call.command, call.request);
         let is_ordinary = call.kind == Kind::Plain
             && self.session.admission == Admission::Admitted
             && self.failing.is_none()
-            && !policy.rules.concerns(call.command, call.request)
+            && !concerns_rules
             && (!policy.rules.weighs(call.command)
                 || self.is_known_small(hub, &policy.rules, call));
         if is_ordinary {
             self.forward(hub, call)
         } else {
-            self.examine(hub, policy, call, following)
+            self.examine(hub, policy, call, following, concerns_rules)
         }
     }
 
@@ -100,6 +101,7 @@ impl Client {
         policy: &Rc<Policy>,
         call: Call<'_>,
         following: &[u8],
+        concerns_rules: bool,
     ) -> Step {
         if call.kind == Kind::Http {
             self.close_for(hub, "it sent HTTP: a web page may be trying to reach Redis");
@@ -118,7 +120,8 @@ impl Client {
         }
         let verdict = match self.verdict.take() {
             Some(verdict) => *verdict,
-            None => self.judge(hub, &policy.rules, call),
+            None if concerns_rules => self.judge(hub, &policy.rules, call),
+            None => Verdict::Pass,
         };
         let delay_ends = self.delayed_until.take_if(|_| !self.session.in_shared_transaction());
         let step = if let Some(end) = delay_ends.filter(|&end| end > hub.now()) {
@@ -148,9 +151,6 @@ impl Client {
     }
 
     pub(super) fn judge(&mut self, hub: &mut Hub, rules: &Rules, call: Call<'_>) -> Verdict {
-        if !rules.concerns(call.command, call.request) {
-            return Verdict::Pass;
-        }
         let judgement = rules.judge(
             call.command,
             call.request,

@@ -41,9 +41,10 @@ pub fn text_like(reply: &[u8], text: &[u8]) -> Vec<u8> {
 
 /// An error reply. Line breaks become spaces, so no text can end the frame early.
 pub fn error(text: impl AsRef<[u8]>) -> Vec<u8> {
-    let flat =
-        text.as_ref().iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte });
-    [b'-'].into_iter().chain(flat).chain(*b"\r\n").collect()
+    let text = text.as_ref();
+    let mut out = [b"-", text, b"\r\n"].concat();
+    memchr::memchr2_iter(b'\r', b'\n', text).for_each(|at| out[1 + at] = b' ');
+    out
 }
 
 #[cfg(test)]

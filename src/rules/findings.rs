@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::index::RuleIds;
+use super::index::{self, RuleIds};
 use super::limits::{Limit, PerLimit, UNLIMITED};
 use super::rate::Charge;
 use super::rule::Rule;
@@ -54,23 +54,27 @@ impl<'a> Trial<'a> {
         });
         let mut keys = command.keys(request);
         let mut key = keys.next();
-        for &id in &self.plan.general {
-            findings.matched.extend(self.try_rule(id, key));
+        let mut general = RuleIds::new();
+        for &id in if amounts.is_some() { &self.plan.general } else { &self.plan.general_if_small }
+        {
+            if let Some(matched) = self.try_rule(id, key) {
+                findings.matched.push(matched);
+                general.push(id);
+            }
         }
         let is_ruled = self.plan.has_ttl || self.plan.has_quota;
         if !self.plan.has_keyed && !self.plan.has_rate && !is_ruled && amounts.is_none() {
             return;
         }
-        let general: RuleIds = findings.matched.iter().map(|it| it.rule.id).collect();
 
         // A command without keys makes one round too.
         for place in 0.. {
             let mut own = RuleIds::from_slice(&general);
             if let Some(name) = key.and_then(|at| request.arg(at)).filter(|_| self.plan.has_keyed) {
                 findings.keys += 1;
-                for id in rules.index.matching(&rules.rules, name) {
+                for &id in &rules.index.matching(&rules.rules, name) {
                     if self.admit(findings, id, key) {
-                        own.insert(own.partition_point(|&earlier| earlier < id), id);
+                        index::add(&mut own, id);
                     }
                 }
             }

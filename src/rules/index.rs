@@ -3,7 +3,12 @@
 //! Nearly every pattern has some text that each matching key must contain. One automaton looks for
 //! all those anchors in a single pass over the key, and only the rules that it finds are tried.
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError};
+use std::ops::ControlFlow;
+
+use aho_corasick::automaton::Automaton;
+use aho_corasick::dfa::DFA;
+use aho_corasick::nfa::contiguous::NFA;
+use aho_corasick::{Anchored, BuildError};
 use foldhash::HashMap;
 use regex_syntax::hir::{Hir, HirKind};
 use smallvec::SmallVec;
@@ -19,8 +24,13 @@ pub(super) type RuleIds = SmallVec<[RuleId; 16]>;
 /// Texts of which a matching key contains at least one.
 type Anchor = Vec<Vec<u8>>;
 
+enum Finder {
+    Fast(DFA),
+    Compact(NFA),
+}
+
 pub(super) struct KeyIndex {
-    automaton: AhoCorasick,
+    finder: Finder,
     /// Indexed by the automaton's pattern.
     anchored: Vec<Vec<RuleId>>,
     /// Rules with a pattern that has no anchor, to be tried on every key.
@@ -57,9 +67,24 @@ impl KeyIndex {
 
         let (texts, anchored): (Vec<_>, _) = by_text.into_iter().unzip();
         let is_small = texts.iter().map(|text| text.len()).sum::<usize>() <= MAX_DFA_BYTES;
-        let kind = is_small.then_some(AhoCorasickKind::DFA);
-        let automaton = AhoCorasick::builder().kind(kind).prefilter(false).build(texts)?;
-        Ok(Self { automaton, anchored, unanchored })
+        let finder = match is_small {
+            true => Finder::Fast(DFA::builder().prefilter(false).build(texts)?),
+            false => Finder::Compact(NFA::builder().prefilter(false).build(texts)?),
+        };
+        Ok(Self { finder, anchored, unanchored })
+    }
+
+    /// Whether any rule's `keys` and `key_regex` hold for `key`.
+    #[inline]
+    pub fn matches(&self, rules: &[Rule], key: &[u8]) -> bool {
+        let mut tried = RuleIds::new();
+        let found = self.each_candidate(key, |rule| {
+            if add(&mut tried, rule) && rules[rule.index()].matcher.holds_for_key(key) {
+                return ControlFlow::Break(());
+            }
+            ControlFlow::Continue(())
+        });
+        found.is_break()
     }
 
     /// In order, the rules whose `keys` and `key_regex` hold for `key`.
@@ -73,16 +98,56 @@ impl KeyIndex {
     /// In order, the rules that are worth trying.
     #[inline]
     pub fn candidates(&self, key: &[u8]) -> RuleIds {
-        let mut found = RuleIds::from_slice(&self.unanchored);
-        for anchor in self.automaton.find_overlapping_iter(key) {
-            for &rule in &self.anchored[anchor.pattern()] {
-                if let Err(place) = found.binary_search(&rule) {
-                    found.insert(place, rule);
-                }
-            }
-        }
+        let mut found = RuleIds::new();
+        let _ = self.each_candidate(key, |rule| {
+            add(&mut found, rule);
+            ControlFlow::Continue(())
+        });
         found
     }
+
+    /// A rule may be visited more than once.
+    #[inline]
+    fn each_candidate(
+        &self,
+        key: &[u8],
+        mut visit: impl FnMut(RuleId) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        self.unanchored.iter().try_for_each(|&rule| visit(rule))?;
+        let visit = |anchor: usize| self.anchored[anchor].iter().try_for_each(|&rule| visit(rule));
+        match &self.finder {
+            Finder::Fast(automaton) => each_anchor(automaton, key, visit),
+            Finder::Compact(automaton) => each_anchor(automaton, key, visit),
+        }
+    }
+}
+
+/// Keys are short, and the crate's own search takes longer to set up than this does to walk one.
+#[inline]
+fn each_anchor(
+    automaton: &impl Automaton,
+    key: &[u8],
+    mut visit: impl FnMut(usize) -> ControlFlow<()>,
+) -> ControlFlow<()> {
+    let mut state = automaton.start_state(Anchored::No).expect("it was built for that");
+    for &byte in key {
+        state = automaton.next_state(Anchored::No, state, byte);
+        if automaton.is_match(state) {
+            (0..automaton.match_len(state))
+                .try_for_each(|nth| visit(automaton.match_pattern(state, nth).as_usize()))?;
+        }
+    }
+    ControlFlow::Continue(())
+}
+
+/// Keeps `rules` in order. False if it was among them.
+#[inline]
+pub(super) fn add(rules: &mut RuleIds, rule: RuleId) -> bool {
+    if rules.last().is_none_or(|&last| last < rule) {
+        rules.push(rule);
+        return true;
+    }
+    rules.binary_search(&rule).map_err(|place| rules.insert(place, rule)).is_err()
 }
 
 /// The possible anchors of each pattern. Where a rule has both kinds, its globs are enough.

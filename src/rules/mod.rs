@@ -90,7 +90,7 @@ impl Rules {
 
     fn matches_a_key(&self, command: &Command, request: Request) -> bool {
         let mut keys = command.keys(request).filter_map(|at| request.arg(at));
-        keys.any(|key| !self.index.matching(&self.rules, key).is_empty())
+        keys.any(|key| self.index.matches(&self.rules, key))
     }
 
     /// Gives the verdict and appends the hits. Call it once for each request: it debits rates.

@@ -13,6 +13,8 @@ use crate::resp::Request;
 pub(super) struct Plan {
     /// In order, the rules that reach the command whatever its keys.
     pub general: Vec<RuleId>,
+    /// Those of them that matter to a request which the size gate lets through.
+    pub general_if_small: Vec<RuleId>,
     /// Whether any rule reaches it by key.
     pub has_keyed: bool,
     pub has_enforced: bool,
@@ -107,8 +109,13 @@ impl Plan {
             rule.origin.is_pack
                 && matches!(rule.action_for(form), Some(Action::Deny | Action::Rewrite))
         };
+        let general = || rules.iter().filter(|it| !it.matcher.has_keys());
         Self {
-            general: rules.iter().filter(|it| !it.matcher.has_keys()).map(|it| it.id).collect(),
+            general: general().map(|it| it.id).collect(),
+            general_if_small: general()
+                .filter(|it| !it.sets_only_limits())
+                .map(|it| it.id)
+                .collect(),
             has_keyed: any(&|rule| rule.matcher.has_keys()),
             has_enforced: any(&|rule| rule.mode == Mode::Enforce),
             has_observed: any(&|rule| rule.mode == Mode::Observe),

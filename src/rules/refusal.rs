@@ -1,6 +1,9 @@
 //! The words of a refusal.
 
 use std::fmt;
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
 
 use super::RuleId;
 use super::rule::Rule;
@@ -20,16 +23,21 @@ const TRIGGERS: [(&str, &str); 9] = [
     ("read error on connection", "Read error on connection"),
 ];
 
+static ANY_TRIGGER: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    AhoCorasick::new(TRIGGERS.map(|(trigger, _)| trigger)).expect("they are few and short")
+});
+
 /// Why a request did not run. It holds nothing that the client chose.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub rule: RuleId,
-    text: Box<str>,
+    text: String,
 }
 
 impl Refusal {
     pub(super) fn new(rule: &Rule, command: &str, sentences: &[&str]) -> Self {
-        let mut text = format!("redfence: {command} refused by rule '{}':", rule.name);
+        let mut text = String::with_capacity(256);
+        text.extend(["NOPERM redfence: ", command, " refused by rule '", &rule.name, "':"]);
         for sentence in sentences.iter().map(|it| it.trim()).filter(|it| !it.is_empty()) {
             text.push(' ');
             text.push_str(sentence);
@@ -37,22 +45,20 @@ impl Refusal {
                 text.push('.');
             }
         }
-        for (trigger, harmless) in TRIGGERS {
-            if text.contains(trigger) {
-                text = text.replace(trigger, harmless);
-            }
+        if ANY_TRIGGER.is_match(&text) {
+            text = ANY_TRIGGER.replace_all(&text, &TRIGGERS.map(|(_, harmless)| harmless));
         }
-        Self { rule: rule.id, text: text.into() }
+        Self { rule: rule.id, text }
     }
 
     /// The encoded error. Every client raises NOPERM, and none retries it.
     pub fn reply(&self) -> Vec<u8> {
-        encode::error(self.to_string())
+        encode::error(&self.text)
     }
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "NOPERM {}", self.text)
+        out.write_str(&self.text)
     }
 }

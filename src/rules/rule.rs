@@ -100,6 +100,13 @@ impl Rule {
         compiled
     }
 
+    /// Whether it has nothing to say of a request that is within every limit.
+    pub fn sets_only_limits(&self) -> bool {
+        (self.action.is_none() && self.lazy_free.is_none() && self.reads_from_replica.is_none())
+            && (self.rate.is_none() && self.cache.is_none())
+            && (self.ttl.is_none() && self.quota.is_none())
+    }
+
     fn check_rewrite(&self, reader: &mut Reader, written: &syntax::Rule, table: &Table) {
         let rewrites = written.action.as_ref().filter(|_| self.action == Some(Action::Rewrite));
         let forms: Vec<_> = self.reached(table).map(Rewritable::of).collect();

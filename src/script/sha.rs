@@ -15,8 +15,12 @@ impl Sha {
 
     /// Reads either case, as Redis does.
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let text: [u8; 40] = text.try_into().ok()?;
-        text.iter().all(u8::is_ascii_hexdigit).then(|| Self(text.map(|c| c.to_ascii_lowercase())))
+        let mut text: [u8; 40] = text.try_into().ok()?;
+        text.make_ascii_lowercase();
+        // With no early exit, it takes a few vector instructions.
+        text.iter()
+            .fold(true, |is_hex, byte| is_hex & byte.is_ascii_hexdigit())
+            .then_some(Self(text))
     }
 
     pub fn as_bytes(&self) -> &[u8] {
