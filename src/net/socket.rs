@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::mem::MaybeUninit;
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Duration;
 
@@ -24,10 +24,18 @@ pub enum Received<'a> {
     End,
 }
 
-/// A connection that has just been opened or accepted.
+/// A connection that has just been opened or accepted, and is [tuned](tune).
 pub enum Stream {
     Tcp(TcpStream, Option<Box<Tls>>),
     Unix(UnixStream),
+}
+
+impl Stream {
+    pub fn connect(address: SocketAddr, tls: Option<Box<Tls>>) -> io::Result<Self> {
+        let stream = TcpStream::connect(address)?;
+        tune(&stream)?;
+        Ok(Self::Tcp(stream, tls))
+    }
 }
 
 /// Sets a TCP connection up for short requests and long silences.
@@ -53,10 +61,7 @@ impl Socket {
     /// Registers `stream` once and for all: events are edge-triggered.
     pub fn new(stream: Stream, registry: &Registry, token: Token) -> io::Result<Self> {
         let (stream, tls) = match stream {
-            Stream::Tcp(stream, tls) => {
-                tune(&stream)?;
-                (OwnedFd::from(stream), tls)
-            }
+            Stream::Tcp(stream, tls) => (OwnedFd::from(stream), tls),
             Stream::Unix(stream) => (stream.into(), None),
         };
         let interest = Interest::READABLE | Interest::WRITABLE;

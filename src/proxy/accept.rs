@@ -39,7 +39,7 @@ impl Worker {
         // All listeners have one token, so each is asked until it has no client left.
         let mut place = 0;
         while let Some(acceptor) = &mut self.acceptor {
-            let Some(listener) = acceptor.listeners.get(place) else {
+            let Some(listener) = acceptor.listeners.get_mut(place) else {
                 acceptor.failing = false;
                 return;
             };

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::{fmt, io};
 
-use mio::net::{TcpStream, UnixStream};
+use mio::net::UnixStream;
 use rustls::ClientConnection;
 use tokio::sync::watch;
 
@@ -125,7 +125,7 @@ impl Node {
             .tls(self.host())?
             .map(|(config, name)| ClientConnection::new(config, name));
         let tls = tls.transpose().map_err(io::Error::other)?.map(Tls::new);
-        Ok(Stream::Tcp(TcpStream::connect(address)?, tls))
+        Stream::connect(address, tls)
     }
 }
 
