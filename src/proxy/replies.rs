@@ -122,7 +122,7 @@ impl Worker {
                 let are_whole = link.scanner.is_between_replies();
                 if let Some(client) = &mut client {
                     if let (Treatment::Forward(_), Some(queued_at)) = (treatment, queued_at) {
-                        client.sample_replies(hub, before, bytes, are_whole);
+                        client.sample_replies(hub, before, bytes, scanned.replies, are_whole);
                         client.socket.outbox.push(bytes);
                         if !client.blocking {
                             hub.counts
@@ -270,7 +270,7 @@ impl Client {
                 return;
             }
             Some(Entry::Forward(_)) => {
-                self.sample_replies(hub, Scanner::default(), frame, true);
+                self.sample_replies(hub, Scanner::default(), frame, 1, true);
                 self.socket.outbox.push(frame);
             }
             Some(Entry::Confirm(expected)) if !expected.muted => self.socket.outbox.push(frame),

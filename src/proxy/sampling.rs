@@ -64,19 +64,24 @@ impl Client {
         hub.traffic.pick_request(call.command, call.request, &self.session.caller());
     }
 
-    /// `bytes` are about to be passed on. They came after what `scanner` has read, and `are_whole`
-    /// if they end where a reply does.
+    /// `bytes` are about to be passed on. They came after what `scanner` has read, `replies` end
+    /// in them, and they `are_whole` if they end where one does.
     #[inline]
     pub(super) fn sample_replies(
         &mut self,
         hub: &mut Hub,
         scanner: Scanner,
         bytes: &[u8],
+        replies: usize,
         are_whole: bool,
     ) {
         let are_small = are_whole && self.reply_so_far == 0 && bytes.len() <= hub.sizes.reply_floor;
-        if !(are_small && hub.traffic.replies.passes(bytes.len())) {
-            self.pick_replies(hub, scanner, bytes);
+        match replies {
+            _ if are_small && hub.traffic.replies.passes(bytes.len()) => {}
+            // A large reply is not scanned a second time.
+            0 => self.reply_so_far += bytes.len(),
+            1 if are_whole => self.end_reply(hub, 0, bytes.len()),
+            _ => self.pick_replies(hub, scanner, bytes),
         }
     }
 
@@ -84,19 +89,22 @@ impl Client {
     fn pick_replies(&mut self, hub: &mut Hub, mut scanner: Scanner, mut bytes: &[u8]) {
         for place in 0.. {
             let Ok(scanned) = scanner.scan(bytes, 1) else { return };
-            self.reply_so_far += scanned.bytes;
             if scanned.replies == 0 {
-                return;
+                return self.reply_so_far += scanned.bytes;
             }
             bytes = &bytes[scanned.bytes..];
-            let len = std::mem::take(&mut self.reply_so_far);
-            if !hub.traffic.replies.passes(len) {
-                let weight = hub.traffic.replies.pick(len);
-                self.record_reply(hub, place, len, weight);
-            }
-            if len > hub.sizes.reply_floor {
-                self.note_large_reply(hub, place, len as u64);
-            }
+            self.end_reply(hub, place, scanned.bytes);
+        }
+    }
+
+    fn end_reply(&mut self, hub: &mut Hub, place: usize, last_bytes: usize) {
+        let len = std::mem::take(&mut self.reply_so_far) + last_bytes;
+        if !hub.traffic.replies.passes(len) {
+            let weight = hub.traffic.replies.pick(len);
+            self.record_reply(hub, place, len, weight);
+        }
+        if len > hub.sizes.reply_floor {
+            self.note_large_reply(hub, place, len as u64);
         }
     }
 
