@@ -7,7 +7,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mio::net::TcpStream;
 use mio::{Events, Poll, Token};
 use redfence::net::{Received, Socket, Stream, Tls};
 use redfence::resp::Scanner;
@@ -210,5 +209,5 @@ impl<'a> Player<'a> {
 fn connect(addr: SocketAddr, tls: Option<&Arc<ClientConfig>>) -> io::Result<Stream> {
     let tls = tls.map(|config| ClientConnection::new(config.clone(), addr.ip().into()));
     let tls = tls.transpose().map_err(io::Error::other)?.map(Tls::new);
-    Ok(Stream::Tcp(TcpStream::connect(addr)?, tls))
+    Stream::connect(addr, tls)
 }

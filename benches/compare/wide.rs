@@ -48,14 +48,22 @@ fn measure(bench: &Bench, workload: &Workload) -> Medians {
     let start = |peer: &Peer| Some((peer.name(), peer.try_start(bench, redis, &workload.setup)?));
     let mut fronts: Vec<_> = bench.peers.iter().filter_map(start).collect();
 
-    // It goes through redfence, which then knows the scripts, and finds each key's node.
-    let (_, ours) = fronts.iter().find(|(name, _)| *name == "redfence").expect("redfence");
-    for addr in [Some(ours.addr), cluster.as_ref().map(|_| single.addr())].into_iter().flatten() {
+    // The data goes through redfence, which then knows the scripts, and finds each key's node.
+    let ours = fronts.iter().find(|(name, _)| *name == "redfence").expect("redfence").1.addr;
+    let store = |addr| {
         for requests in workload.data.chunks(1000) {
             assert!(!Client::connect(addr).pipeline(requests).iter().any(Reply::is_error));
         }
-    }
-    let rehearse = |front: &Front| gather(front, workload)?.rehearse();
+    };
+    // A peer that fails half way may leave something behind.
+    let reset = || {
+        single.ok("FLUSHALL");
+        [Some(ours), cluster.as_ref().map(|_| single.addr())].into_iter().flatten().for_each(store);
+    };
+    let rehearse = |front: &Front| {
+        reset();
+        gather(front, workload)?.rehearse()
+    };
     let truth = rehearse(&Peer::Direct.start(bench, &single)).unwrap();
     fronts.retain(|(name, front)| {
         let can = rehearse(front).is_ok_and(|told| match workload.is_refused {
@@ -65,6 +73,7 @@ fn measure(bench: &Bench, workload: &Workload) -> Medians {
         assert!(can || *name != "redfence", "redfence's replies are not Redis's");
         can
     });
+    reset();
 
     if workload.setup.workers > 1 {
         let proxies = fronts.iter().filter_map(|(_, front)| front.process());

@@ -136,6 +136,6 @@ pub fn short_connections() -> Workload {
 }
 
 pub fn refusals(depth: usize) -> Workload {
-    let steps = |_| vec![Step::pipeline(&vec!["FLUSHALL"; depth])];
+    let steps = |_| vec![Step::pipeline(&vec!["SWAPDB 0 1"; depth])];
     Workload { is_refused: true, ..Workload::new(CLIENTS, 1000, steps) }
 }
