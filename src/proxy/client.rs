@@ -24,6 +24,9 @@ use crate::rules::Verdict;
 use crate::session::{ClientKey, Entry, Owed, Session, Window};
 use crate::upstream::{LinkKey, Trail};
 
+/// This much of a cluster's replies is worth a write, though more of their batch are to come.
+const GATHERED: usize = 16 * 1024;
+
 /// What goes on when a reply that the proxy asked for has come.
 pub(super) type Then = Box<dyn FnOnce(&mut Client, &mut Hub, &[u8])>;
 
@@ -176,7 +179,9 @@ impl Client {
     #[inline]
     pub(super) fn flush(&mut self, hub: &mut Hub) -> ControlFlow<()> {
         let was_backlogged = self.is_backlogged();
-        if self.failing.is_none() || was_backlogged {
+        let gathers = self.socket.outbox.len() < GATHERED
+            && self.router.as_mut().is_some_and(|router| router.gathers_batch());
+        if (self.failing.is_none() && !gathers) || was_backlogged {
             match self.socket.flush(usize::MAX) {
                 Ok(sent) => {
                     hub.counts.bytes_out += sent as u64;

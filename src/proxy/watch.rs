@@ -72,6 +72,12 @@ impl Worker {
         watched.retain(|&key| {
             let Some(client) = self.clients.get_mut(key) else { return false };
             client.check_time_limits(hub);
+            if let Some(router) =
+                client.router.as_mut().filter(|_| !client.socket.outbox.is_empty())
+            {
+                router.hurry();
+                client.schedule(hub);
+            }
             if client.has_unread() {
                 client.check_uptake(hub);
             } else if client.is_quiet(now) {

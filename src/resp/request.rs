@@ -1,5 +1,7 @@
 //! A request, as its canonical bytes and the place of each argument in them.
 
+use std::ops::Range;
+
 use super::encode;
 
 /// Where an argument lies. Requests are at most 1 GiB, so 32 bits are enough.
@@ -45,6 +47,16 @@ impl<'a> Request<'a> {
     #[inline]
     pub fn arg(&self, index: usize) -> Option<&'a [u8]> {
         self.spans.get(index).map(|span| &self.bytes[span.start as usize..span.end as usize])
+    }
+
+    /// A run of arguments as they are on the wire, each with its header.
+    #[inline]
+    pub fn encoded(&self, args: Range<usize>) -> &'a [u8] {
+        let end_of = |count: usize| match count.checked_sub(1) {
+            Some(last) => self.spans[last].end as usize + 2,
+            None => self.bytes.iter().position(|&byte| byte == b'$').unwrap_or_default(),
+        };
+        &self.bytes[end_of(args.start)..end_of(args.end)]
     }
 
     /// Every argument, the name first.
@@ -135,6 +147,8 @@ mod tests {
         let unlink = del.as_request().with_arg(0, b"UNLINK");
         assert_eq!(unlink.bytes(), b"*2\r\n$6\r\nUNLINK\r\n$1\r\nk\r\n");
         assert_eq!(unlink.as_request().arg(1), Some(&b"k"[..]));
+        assert_eq!(unlink.as_request().encoded(0..1), b"$6\r\nUNLINK\r\n");
+        assert_eq!(unlink.as_request().encoded(1..2), b"$1\r\nk\r\n");
     }
 
     #[test]

@@ -58,6 +58,8 @@ pub(super) struct Router {
     own: bool,
     /// No job is started until there are none.
     stalled: bool,
+    /// The last job of a batch has ended since the client was last written to.
+    has_ended_batch: bool,
     /// Whether any job concerns a node other than home.
     spread: bool,
     /// The slots in which a job might have to be sent again, and whether one of those writes.
@@ -109,6 +111,8 @@ struct Job {
     /// Its length in `requests`.
     len: usize,
     parts: usize,
+    /// It is the first of the jobs that started together.
+    opens_batch: bool,
     /// `None` if its one part's reply is the reply.
     finish: Option<Box<Finish>>,
 }
@@ -190,6 +194,7 @@ impl Router {
             lanes: Vec::new(),
             own: false,
             stalled: false,
+            has_ended_batch: false,
             spread: false,
             fences: HashMap::default(),
             pause: Pause::No,
@@ -222,6 +227,20 @@ impl Router {
     pub(super) fn held(&self) -> usize {
         let replies: usize = self.parts.iter().map(|part| part.reply.len()).sum();
         self.requests.len() + replies + self.pushes.len()
+    }
+
+    /// Whether the replies so far may wait for the rest of their batch. One server would send them
+    /// together, and to write to the client for each node costs more than all the routing.
+    #[inline]
+    pub(super) fn gathers_batch(&mut self) -> bool {
+        !std::mem::take(&mut self.has_ended_batch)
+            && !(self.stalled || self.own)
+            && self.jobs.front().is_some_and(|job| !job.opens_batch)
+    }
+
+    /// Has the replies so far sent, though a node is slow with the rest.
+    pub(super) fn hurry(&mut self) {
+        self.has_ended_batch = true;
     }
 
     /// Gives back the room that a burst took.

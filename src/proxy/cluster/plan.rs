@@ -46,7 +46,7 @@ impl Router {
         }
         let (requests, mut parser) =
             (std::mem::take(&mut self.requests), std::mem::take(&mut self.parser));
-        let policy = hub.policy.clone();
+        let (policy, earlier_jobs) = (hub.policy.clone(), self.jobs.len());
         while !self.stalled && !self.is_warming() {
             let unplanned = &requests.bytes()[self.planned - self.answered..];
             let Ok(Parsed::Request(request, len)) = parser.parse(unplanned, Limits::AUTHENTICATED)
@@ -80,6 +80,7 @@ impl Router {
             self.jobs.push_back(Job {
                 len,
                 parts: self.parts.len() - first_part,
+                opens_batch: self.jobs.len() == earlier_jobs,
                 finish: finish.map(Box::new),
             });
             self.replica_reads.pop_front_if(|offset| *offset == self.planned);
@@ -181,7 +182,7 @@ impl Router {
                     return Plan::Later;
                 }
                 for (slots, piece) in pieces {
-                    self.add_keyed(Bytes::Built(piece.into_bytes()), slots, writes);
+                    self.add_keyed(Bytes::Built(piece), slots, writes);
                 }
                 Plan::merge(merge)
             }

@@ -282,5 +282,6 @@ impl Router {
         self.bookmark.1 = self.bookmark.1.saturating_sub(job.parts);
         self.requests.consume(job.len);
         self.answered += job.len;
+        self.has_ended_batch |= self.jobs.front().is_none_or(|next| next.opens_batch);
     }
 }

@@ -1,10 +1,15 @@
 //! Which nodes a request concerns.
 
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use smallvec::SmallVec;
 
-use super::{Merge, slot_of};
+use super::{Merge, SLOTS, slot_of};
 use crate::command::Command;
-use crate::resp::{OwnedRequest, Request, parse_integer};
+use crate::resp::{Request, encode, parse_integer};
+
+/// Room for the header that counts a request's arguments.
+const COUNT_LEN: usize = 16;
 
 /// The slots of a request's keys.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +63,7 @@ impl Reach {
                     .arg(2)
                     .and_then(parse_integer)
                     .and_then(|slot| u16::try_from(slot).ok());
-                slot.filter(|&slot| slot < super::SLOTS).map_or(Self::AnyNode, Self::Slot)
+                slot.filter(|&slot| slot < SLOTS).map_or(Self::AnyNode, Self::Slot)
             }
             "scan" => Self::Scan,
             "info" => Self::Disguised(Merge::Info),
@@ -82,29 +87,35 @@ impl Reach {
     }
 }
 
-/// Splits a request into one for each slot. `None` if it must be atomic.
-pub fn scatter(
-    command: &Command,
-    request: Request<'_>,
-) -> Option<(Vec<(Slots, OwnedRequest)>, Merge)> {
+/// Splits a request into one for each slot, already encoded. `None` if it must be atomic.
+pub fn scatter(command: &Command, request: Request<'_>) -> Option<(Vec<(Slots, Vec<u8>)>, Merge)> {
     let (width, mut merge) = match command.name() {
         "mget" => (1, Merge::Values(Vec::new())),
         "mset" if request.argc() % 2 == 1 => (2, Merge::First),
         "del" | "unlink" | "exists" | "touch" => (1, Merge::Sum),
         _ => return None,
     };
-    let mut by_slot = IndexMap::<u16, Vec<&[u8]>, foldhash::fast::RandomState>::default();
+    let keys = request.argc() / width;
+    let mut by_slot = IndexMap::<u16, SmallVec<[usize; 2]>, _>::with_capacity_and_hasher(
+        keys.min(SLOTS.into()),
+        RandomState::default(),
+    );
     for place in (1..request.argc()).step_by(width) {
         let entry = by_slot.entry(slot_of(request.arg(place)?));
         if let Merge::Values(sources) = &mut merge {
             sources.push(entry.index());
         }
-        entry
-            .or_insert_with(|| vec![request.name()])
-            .extend((place..place + width).filter_map(|at| request.arg(at)));
+        entry.or_default().push(place);
     }
-    let pieces = by_slot.into_iter().map(|(slot, args)| {
-        (Slots::One { slot, several_keys: args.len() > 1 + width }, OwnedRequest::new(args))
+    let pieces = by_slot.into_iter().map(|(slot, places)| {
+        let runs = || places.iter().map(|&place| request.encoded(place..place + width));
+        let name = request.encoded(0..1);
+        let mut piece =
+            Vec::with_capacity(COUNT_LEN + name.len() + runs().map(<[u8]>::len).sum::<usize>());
+        encode::header(&mut piece, b'*', 1 + places.len() * width);
+        piece.extend_from_slice(name);
+        runs().for_each(|run| piece.extend_from_slice(run));
+        (Slots::One { slot, several_keys: places.len() > 1 }, piece)
     });
     Some((pieces.collect(), merge))
 }

@@ -70,3 +70,18 @@ fn a_replica_serves_chosen_reads_and_then_takes_over() {
     assert_eq!(client.call("KEYS *feed").sorted(), [feed]);
     proxy.wait_until_ready();
 }
+
+#[test]
+fn a_frozen_node_does_not_keep_back_the_replies_ahead_of_its_own() {
+    let Some(cluster) = Cluster::start() else { return };
+    let proxy = losing(&cluster).start();
+    let mut client = proxy.client();
+    let requests = [1, 2].map(|primary| format!("INCR {}", key_in(primary, "n")));
+    client.pipeline(&requests);
+
+    cluster.nodes[2].freeze();
+    client.send_raw(pipeline(&requests));
+    assert_eq!(client.read().int(), 2);
+    cluster.nodes[2].thaw();
+    assert_eq!(client.read().int(), 2);
+}
