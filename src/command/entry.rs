@@ -1,7 +1,7 @@
 //! One command or subcommand of the table.
 
 use super::cost::Cost;
-use super::keys::{KeyRun, KeySpec};
+use super::keys::{KeyRun, KeySpec, Keys};
 use super::options::{XREAD, has_word, options};
 use super::stored::Touch;
 use super::{Change, Groups, Kind};
@@ -149,6 +149,6 @@ impl Command {
     /// The index of each argument that is a key.
     #[inline]
     pub fn keys(&self, request: Request) -> impl Iterator<Item = usize> {
-        self.key_specs.iter().flat_map(move |spec| spec.locate(request, request.argc()))
+        Keys::new(&self.key_specs, request)
     }
 }

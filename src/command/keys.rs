@@ -63,6 +63,43 @@ pub enum KeyRun {
     Anywhere,
 }
 
+/// The index of each key in a request. `flat_map` would do, at several times the cost.
+#[derive(Clone)]
+pub(super) struct Keys<'a, 'r> {
+    specs: &'a [KeySpec],
+    request: Request<'r>,
+    run: Range<usize>,
+    step: usize,
+}
+
+impl<'a, 'r> Keys<'a, 'r> {
+    #[inline]
+    pub(super) fn new(specs: &'a [KeySpec], request: Request<'r>) -> Self {
+        let argc = request.argc();
+        match *specs {
+            [KeySpec::Range { begin: Begin::At(only), last: 0, .. }] => {
+                Self { specs: &[], request, run: only..argc.min(only + 1), step: 1 }
+            }
+            _ => Self { specs, request, run: 0..0, step: 1 },
+        }
+    }
+}
+
+impl Iterator for Keys<'_, '_> {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        while self.run.is_empty() {
+            let spec = self.specs.split_off_first()?;
+            (self.run, self.step) = (spec.span(self.request, self.request.argc()), spec.step());
+        }
+        let key = self.run.start;
+        self.run.start = key.saturating_add(self.step);
+        Some(key)
+    }
+}
+
 impl KeySpec {
     pub(super) fn outline(&self) -> KeyRun {
         match *self {
@@ -91,8 +128,12 @@ impl KeySpec {
     /// The keys' indexes in a request of `argc` arguments, of which `request` may be only the start.
     #[inline]
     pub(super) fn locate(&self, request: Request, argc: usize) -> StepBy<Range<usize>> {
+        self.span(request, argc).step_by(self.step())
+    }
+
+    fn span(&self, request: Request, argc: usize) -> Range<usize> {
         let run = self.run(request, argc).unwrap_or_default();
-        (run.start..run.end.min(argc)).step_by(self.step())
+        run.start..run.end.min(argc)
     }
 
     /// Over one where each key is followed by its own value, as in MSET.

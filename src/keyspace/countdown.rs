@@ -37,6 +37,11 @@ impl Countdown {
         1.0 / chance
     }
 
+    /// Notes that the last pick took the work of `picks`, so that such picks come more seldom.
+    pub fn charge(&mut self, picks: usize) {
+        self.recent_picks += picks.saturating_sub(1) as f64;
+    }
+
     pub fn fade(&mut self, factor: f64) {
         self.recent_picks *= factor;
         self.restart();

@@ -67,6 +67,7 @@ impl Traffic {
         let bytes = request.bytes().len();
         let weight = self.requests.pick(bytes + CALL_BYTES);
         let (keys, write) = (command.keys(request).count(), command.write());
+        self.requests.charge(keys.min(KEYS_PER_PICK));
         let has_own_values =
             keys > 1 && matches!(write, Some(Write::Overwrite | Write::SetWithOptions));
         for (place, at) in command.keys(request).enumerate() {
@@ -94,6 +95,7 @@ impl Traffic {
         weight: f64,
     ) {
         let keys = command.keys(request).count();
+        self.replies.charge(keys.min(KEYS_PER_PICK));
         for key in command.keys(request).filter_map(|at| request.arg(at)) {
             if let Some(weight) = thin_out(weight, keys, false) {
                 self.tally(&sighting(key, caller), 0.0, weight * bytes as f64 / keys as f64);

@@ -17,6 +17,8 @@ use super::{Buffer, Tls};
 /// Finds a peer that vanished without a word, and keeps NAT entries alive for blocked clients.
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
+/// To copy this much costs about as much as one more write.
+const WORTH_A_WRITE: usize = 64 * 1024;
 
 pub enum Received<'a> {
     Bytes(&'a [u8]),
@@ -189,10 +191,31 @@ impl Socket {
     /// Sends what it can of the outbox's first `limit` bytes, and says how many that was.
     #[inline]
     pub fn flush(&mut self, limit: usize) -> io::Result<usize> {
-        let wanted = self.outbox.len().min(limit);
+        let outbox = std::mem::take(&mut self.outbox);
+        let sent = self.write(&outbox.bytes()[..outbox.len().min(limit)]);
+        self.outbox = outbox;
+        if let Ok(sent @ 1..) = sent {
+            self.outbox.consume(sent);
+        }
+        sent
+    }
+
+    /// Queues `bytes`. If they are many and nothing is ahead of them, it first sends what it can,
+    /// to save copying that, and says how much it was.
+    #[inline]
+    pub fn send(&mut self, bytes: &[u8]) -> usize {
+        let goes_now = bytes.len() >= WORTH_A_WRITE && self.outbox.is_empty();
+        // The error will come again.
+        let sent = if goes_now { self.write(bytes).unwrap_or(0) } else { 0 };
+        self.outbox.push(&bytes[sent..]);
+        sent
+    }
+
+    #[inline]
+    fn write(&mut self, all: &[u8]) -> io::Result<usize> {
         let mut sent = 0;
         while self.writable {
-            let bytes = &self.outbox.bytes()[sent..wanted];
+            let bytes = &all[sent..];
             let written = match &mut self.tls {
                 None if bytes.is_empty() => break,
                 None => self.stream.write(bytes),
@@ -208,9 +231,6 @@ impl Socket {
                 Err(_) if sent > 0 => break,
                 Err(error) => return Err(error),
             }
-        }
-        if sent > 0 {
-            self.outbox.consume(sent);
         }
         Ok(sent)
     }

@@ -183,10 +183,7 @@ impl Client {
             && self.router.as_mut().is_some_and(|router| router.gathers_batch());
         if (self.failing.is_none() && !gathers) || was_backlogged {
             match self.socket.flush(usize::MAX) {
-                Ok(sent) => {
-                    hub.counts.bytes_out += sent as u64;
-                    self.uptake.sent += sent as u64;
-                }
+                Ok(sent) => self.count_sent(hub, sent),
                 Err(_) => self.go_deaf(hub),
             }
         }
@@ -201,6 +198,23 @@ impl Client {
         let is_over =
             self.gait == Gait::Closing && self.owed.is_empty() && self.socket.outbox.is_empty();
         if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    /// Gives the client bytes of Redis's replies.
+    #[inline]
+    pub(super) fn pass_on(&mut self, hub: &mut Hub, bytes: &[u8]) {
+        if self.failing.is_some() || self.leaving.is_some() || self.deaf {
+            // `flush` decides when, and whether.
+            return self.socket.outbox.push(bytes);
+        }
+        let sent = self.socket.send(bytes);
+        self.count_sent(hub, sent);
+    }
+
+    #[inline]
+    fn count_sent(&mut self, hub: &mut Hub, bytes: usize) {
+        hub.counts.bytes_out += bytes as u64;
+        self.uptake.sent += bytes as u64;
     }
 
     /// Answers the request in hand, after all earlier ones.

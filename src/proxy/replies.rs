@@ -123,7 +123,7 @@ impl Worker {
                 if let Some(client) = &mut client {
                     if let (Treatment::Forward(_), Some(queued_at)) = (treatment, queued_at) {
                         client.sample_replies(hub, before, bytes, scanned.replies, are_whole);
-                        client.socket.outbox.push(bytes);
+                        client.pass_on(hub, bytes);
                         if !client.blocking {
                             hub.counts
                                 .observe_latency(hub.clock.monotonic - queued_at, scanned.replies);

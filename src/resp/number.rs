@@ -9,6 +9,20 @@ pub fn parse_integer(text: &[u8]) -> Option<i64> {
     }
 }
 
+/// The number in a header of this kind, and the header's length, if it has one or two digits, as
+/// nearly all do.
+#[inline(always)]
+pub(super) fn short_header(kind: u8, input: &[u8]) -> Option<(usize, usize)> {
+    let digit = |byte: u8| usize::from(byte - b'0');
+    match *input {
+        [first, ones @ b'0'..=b'9', b'\r', b'\n', ..] if first == kind => Some((digit(ones), 4)),
+        [first, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] if first == kind => {
+            Some((digit(tens) * 10 + digit(ones), 5))
+        }
+        _ => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

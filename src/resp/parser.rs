@@ -4,6 +4,7 @@
 //! not look at the two bytes after a bulk string), this is not.
 
 use super::inline::Inline;
+use super::number::short_header;
 use super::request::Span;
 use super::{PartialRequest, Request, encode, parse_integer};
 
@@ -235,19 +236,6 @@ fn any_length_header(input: &[u8]) -> Header {
     let digits = line.strip_prefix(b"$").ok_or(ProtocolError::NotBulk(input[0]))?;
     let len = parse_integer(digits).filter(|len| (0..=MAX_BULK).contains(len));
     end_header(input, line, len.ok_or(ProtocolError::InvalidLength)?)
-}
-
-/// Nearly every header has one or two digits.
-#[inline(always)]
-fn short_header(kind: u8, input: &[u8]) -> Option<(usize, usize)> {
-    let digit = |byte: u8| usize::from(byte - b'0');
-    match *input {
-        [first, ones @ b'0'..=b'9', b'\r', b'\n', ..] if first == kind => Some((digit(ones), 4)),
-        [first, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] if first == kind => {
-            Some((digit(tens) * 10 + digit(ones), 5))
-        }
-        _ => None,
-    }
 }
 
 /// The header up to its CR, once the byte after the CR is in too.

@@ -3,6 +3,8 @@
 //! Nesting needs no stack: an aggregate adds its elements to one count of what is still to come,
 //! and a reply ends when that count reaches zero.
 
+use super::number::short_header;
+
 /// The upstream sent something that is not RESP.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the server sent a malformed reply")]
@@ -56,9 +58,25 @@ impl Scanner {
         while replies < wanted && self.read_element(&mut rest)? {
             self.state = State::BetweenElements;
             self.open -= 1;
+            if self.open > 1 {
+                self.skip_short_strings(&mut rest);
+            }
             replies += usize::from(self.open == 0);
         }
         Ok(Scanned { bytes: input.len() - rest.len(), replies })
+    }
+
+    /// Most of a long reply is short strings. This passes over a run of them, but never the reply's last.
+    #[inline(always)]
+    fn skip_short_strings(&mut self, rest: &mut &[u8]) {
+        let (mut open, mut input) = (self.open, *rest);
+        while open > 1
+            && let Some((len, used)) = short_header(b'$', input)
+            && let Some(after) = input.get(used + len + 2..)
+        {
+            (open, input) = (open - 1, after);
+        }
+        (self.open, *rest) = (open, input);
     }
 
     /// Reads a scalar, or an aggregate's header. False if the input ran out first.

@@ -290,15 +290,17 @@ impl Link {
     /// has yet to get through those before them.
     #[inline]
     pub(super) fn can_hold_back(&self, now: Instant) -> bool {
-        let is_overdue = |batch: &Batch| {
-            batch.start < self.sent
-                && self.round_trip.is_some_and(|least| now - batch.queued_at > 2 * least + BEHIND)
+        let is_worth_awaiting = |batch: &Batch| match self.role {
+            Role::Shared => {
+                self.round_trip.is_some_and(|least| now - batch.queued_at > 2 * least + BEHIND)
+            }
+            // Its questions are few, unless clients connect in crowds.
+            role => role == Role::Gate,
         };
-        self.role == Role::Shared
-            && self.replied_at != now
+        self.replied_at != now
             && self.socket.outbox.len() < FULL_WRITE
             && self.is_whole
-            && self.batches.front().is_some_and(is_overdue)
+            && self.front().is_some_and(|batch| batch.start < self.sent && is_worth_awaiting(batch))
     }
 
     /// Notes that `replies` of the front batch have come.
