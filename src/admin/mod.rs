@@ -7,6 +7,7 @@ mod clients;
 mod findings;
 mod history;
 mod hot_keys;
+mod metrics;
 mod nodes;
 mod overview;
 mod page;
@@ -25,9 +26,8 @@ use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::middleware::{from_fn_with_state, map_response};
-use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tokio::sync::watch;
 
@@ -68,39 +68,11 @@ pub async fn serve(
         // It covers only what is above it.
         .layer(from_fn_with_state(admin.clone(), access::guard))
         .merge(page::routes())
-        .route("/metrics", get(metrics))
+        .route("/metrics", get(metrics::get))
         .route("/healthz", get(health))
         .route("/readyz", get(ready))
         .layer(map_response(access::protect));
     server::accept(listener, routes.with_state(admin), thread).await
-}
-
-async fn metrics(State(admin): State<Admin>) -> Response {
-    let census = admin.workers.publish().await;
-    let metrics = &admin.services.metrics;
-    metrics.clients.set(census.iter().map(|worker| worker.clients as i64).sum());
-    metrics.cache.bytes.set(census.iter().map(|worker| worker.cache_bytes as i64).sum());
-    for role in crate::upstream::Role::NAMES {
-        let count = census
-            .iter()
-            .flat_map(|worker| &worker.link_roles)
-            .filter(|name| **name == role)
-            .count();
-        metrics.links.with_label_values(&[role]).set(count as i64);
-    }
-    let pool = admin.services.upstream.metrics();
-    pool.waiting_clients.set(census.iter().map(|worker| worker.waiting_clients as i64).sum());
-    for reason in crate::proxy::PIN_REASONS {
-        let pins = census.iter().flat_map(|worker| &worker.pin_reasons);
-        pool.pinned_links
-            .with_label_values(&[reason])
-            .set(pins.filter(|pin| **pin == reason).count() as i64);
-    }
-    metrics.upstream_up.set(admin.services.monitor.is_up().into());
-    match metrics.render() {
-        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
-        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
-    }
 }
 
 /// Answers once every worker has, so a stuck worker makes the probe time out.

@@ -4,18 +4,17 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
 use redis_protocol::resp2::types::OwnedFrame;
 
+use super::common;
 use crate::command::Table;
-use crate::config::{UpstreamArgs, UpstreamConfig, rule_files};
+use crate::config::{UpstreamArgs, UpstreamConfig};
 use crate::resp::OwnedRequest;
-use crate::rules::{Acl, Now, Rules};
-use crate::session::Profile;
-use crate::upstream::{Connection, Upstream};
+use crate::rules::Acl;
+use crate::upstream::Upstream;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -38,17 +37,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let sources = args.rules.as_deref().map(rule_files::read).transpose()?.unwrap_or_default();
     let upstream = args.upstream.map(|url| args.reach.with_url(&url)).transpose()?;
     let reply = upstream.map(ask_for_commands).transpose()?;
     let table = reply.as_ref().map_or_else(Table::builtin, Table::learn);
     let on_server = reply.as_ref().map(Table::reported);
-    let rules = Rules::compile(&sources, Arc::new(table), false)?;
-    let now = Now {
-        wall: jiff::Timestamp::now(),
-        monotonic: Instant::now(),
-        memory_used: Default::default(),
-    };
+    let rules = common::load_rules(args.rules.as_deref(), table, false)?;
+    let now = common::now();
 
     let mut users: BTreeSet<_> = args.users.iter().map(String::as_str).collect();
     if users.is_empty() {
@@ -85,18 +79,13 @@ fn print(user: &str, mut acl: Acl, on_server: Option<&BTreeSet<Box<str>>>) -> an
 }
 
 fn ask_for_commands(config: UpstreamConfig) -> anyhow::Result<OwnedFrame> {
-    let url = &config.url;
-    let (failure, profile) = (
-        format!("cannot ask {url} for its commands"),
-        Profile { login: url.login.clone(), ..Profile::default() },
-    );
+    let failure = format!("cannot ask {} for its commands", config.url);
     let ask = async {
         let upstream = Upstream::start(config).await?;
-        let mut connection = Connection::open(upstream.topology().home(), &profile).await?;
+        let mut connection = upstream.connect(upstream.topology().home(), 0).await?;
         anyhow::Ok(connection.call(&OwnedRequest::new(["COMMAND"])).await?)
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async { tokio::time::timeout(PATIENCE, ask).await? }).context(failure)
+    common::block_on(async { tokio::time::timeout(PATIENCE, ask).await? }).context(failure)
 }
 
 /// As redis-cli reads a word.

@@ -4,13 +4,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::ensure;
 
+use super::common;
 use crate::command::Table;
 use crate::config::rule_files;
-use crate::rules::{Now, Rules};
+use crate::rules::Rules;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,11 +39,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn check(path: &Path, table: &Arc<Table>, deny_warnings: bool) -> anyhow::Result<String> {
     let mut rules = Rules::compile(&rule_files::read(path)?, Arc::clone(table), false)?;
-    let now = Now {
-        wall: jiff::Timestamp::now(),
-        monotonic: Instant::now(),
-        memory_used: Default::default(),
-    };
+    let now = common::now();
 
     let mut warnings = 0;
     for found in [rules.warnings(), &rules.ended(now)].into_iter().filter(|it| !it.is_empty()) {

@@ -5,14 +5,13 @@ use std::io::{self, Write};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use jiff::SignedDuration;
 
+use super::common;
 use crate::command::{Kind, Table};
-use crate::config::rule_files;
 use crate::resp::{OwnedRequest, Request};
 use crate::rules::units::{Percent, Size};
 use crate::rules::{Action, Caching, Caller, Hit, Mode, Need, Now, Rules, Supposed, Verdict};
@@ -76,8 +75,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let sources = args.rules.as_deref().map(rule_files::read).transpose()?.unwrap_or_default();
-    let rules = Rules::compile(&sources, Arc::new(Table::builtin()), args.observe)?;
+    let rules = common::load_rules(args.rules.as_deref(), Table::builtin(), args.observe)?;
     let request = request(&args.command)?;
     let request = request.as_request();
     let caller = Caller {

@@ -2,6 +2,7 @@
 
 mod acl;
 mod check;
+mod common;
 mod completions;
 mod doctor;
 mod examples;

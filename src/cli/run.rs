@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::common;
 use crate::admin;
 use crate::command::Table;
 use crate::config::{Config, Settings, rule_files};
@@ -42,11 +43,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(serve(config, ports, args.takeover));
-    // A name lookup that hangs must not keep the process alive.
-    runtime.shutdown_background();
-    result.map(|()| ExitCode::SUCCESS)
+    common::block_on(serve(config, ports, args.takeover))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 async fn serve(config: Config, mut ports: Ports, takeover: bool) -> anyhow::Result<()> {

@@ -9,14 +9,13 @@ use std::net::IpAddr;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::printable;
 use crate::rules::Caller;
 
 /// With twice as many rows, the lower half is dropped.
 const ROWS: usize = 128;
 const COUNTERS: usize = 4096;
 const CLIENTS_PER_ROW: usize = 8;
-/// How much of a key, a user or a client's name is kept.
-const KEPT_LEN: usize = 256;
 /// A row that has faded to this share of its best score is forgotten.
 const FORGOTTEN: f64 = 0.01;
 
@@ -176,15 +175,5 @@ impl Rows {
         rows.truncate(count);
         rows.iter_mut().for_each(|row| row.clients.sort_by(|a, b| b.1.total_cmp(&a.1)));
         rows
-    }
-}
-
-/// The start of a name, as printable ASCII that redis-cli reads back inside double quotes.
-pub fn printable(name: &[u8]) -> String {
-    let kept = &name[..name.len().min(KEPT_LEN)];
-    let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !b"\\\"'".contains(byte);
-    match str::from_utf8(kept) {
-        Ok(text) if name.len() <= KEPT_LEN && kept.iter().all(is_plain) => text.to_owned(),
-        _ => format!("{}{}", kept.escape_ascii(), if name.len() > KEPT_LEN { "..." } else { "" }),
     }
 }

@@ -17,10 +17,10 @@ use super::sizes::Sizing;
 use super::slow::Stopwatch;
 use super::stall::Uptake;
 use super::upkeep::Upkeep;
-use crate::command::CommandId;
+use crate::command::{Command, CommandId};
 use crate::config::{Config, Pooling};
 use crate::net::Socket;
-use crate::rules::Verdict;
+use crate::rules::{Rules, Verdict};
 use crate::session::{ClientKey, Entry, Owed, Session, Window};
 use crate::upstream::{LinkKey, Trail};
 
@@ -224,6 +224,10 @@ impl Client {
             (false, true) => self.socket.outbox.push(reply),
             (false, false) => self.owed.push(Entry::Local(reply.to_vec())),
         }
+    }
+
+    pub(super) fn last_command<'a>(&self, rules: &'a Rules) -> Option<&'a Command> {
+        rules.table().commands().get(self.last_command?.index())
     }
 
     /// Takes no further request until `resume`.

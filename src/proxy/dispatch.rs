@@ -7,7 +7,7 @@ use super::hub::{Hub, Policy};
 use super::sizes::Load;
 use crate::command::{Command, Kind};
 use crate::resp::{PartialRequest, Request, encode, frame};
-use crate::rules::{Rules, Verdict};
+use crate::rules::{Action, Concern, Hit, Mode, RuleId, Rules, Verdict};
 use crate::session::{Admission, ReplyMode};
 
 /// Whether a request has been dealt with.
@@ -199,6 +199,19 @@ impl Client {
                 hub.clock.wall,
             );
         }
+    }
+
+    /// Records what the proxy did in the end, where the verdict left that open.
+    pub(super) fn record_outcome(
+        &self,
+        hub: &mut Hub,
+        rules: &Rules,
+        call: Call<'_>,
+        (rule, action, concern): (RuleId, Action, Concern),
+    ) {
+        let key = call.command.keys(call.request).next();
+        hub.hits.push(Hit { rule, action, mode: Mode::Enforce, concern, key, amount: None });
+        self.record_hits(hub, rules, call);
     }
 
     fn carry_out_weighed(

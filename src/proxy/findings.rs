@@ -85,13 +85,11 @@ impl Client {
     }
 
     fn view(&self, hub: &Hub) -> ClientView {
-        let commands = hub.policy.rules.table().commands();
-        let last_command = self.last_command.and_then(|id| commands.get(id.index()));
         ClientView {
             identity: (&self.session).into(),
             db: self.session.profile.db,
             state: self.state(),
-            last_command: last_command.map(|command| command.title()),
+            last_command: self.last_command(&hub.policy.rules).map(|command| command.title()),
             age_seconds: (hub.now() - self.session.connected_at).as_secs(),
             idle_seconds: (hub.now() - self.heard_at).as_secs(),
             unanswered: self.owed.len(),

@@ -254,8 +254,7 @@ impl Client {
         } else if row.subscribed {
             row.set("flags", "P");
         }
-        let commands = hub.policy.rules.table().commands();
-        if let Some(command) = self.last_command.and_then(|id| commands.get(id.index())) {
+        if let Some(command) = self.last_command(&hub.policy.rules) {
             row.set("cmd", command.name());
         }
         row

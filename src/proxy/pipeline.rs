@@ -3,7 +3,7 @@
 use super::client::Client;
 use super::dispatch::Call;
 use super::hub::Hub;
-use crate::resp::{Limits, Parsed, Parser, Request, is_keyword};
+use crate::resp::{Lookahead, Request, is_keyword};
 use crate::rules::Rules;
 
 impl Client {
@@ -34,23 +34,13 @@ impl Client {
         // Counting would parse a pipeline twice, so it is left for one that looks deep.
         let is_within = |count| {
             let usual = (self.burst_bytes + request.bytes().len()) / (owed + 1);
-            following.len() <= count * usual * 5 / 4 || has_at_most(count, following)
+            following.len() <= count * usual * 5 / 4
+                || Lookahead::new(following, usize::MAX).nth_request(count).is_none()
         };
         self.window.stretch(owed, is_within)
             || self.session.in_shared_transaction()
             || has_short_reply(Call::new(rules, request))
     }
-}
-
-fn has_at_most(requests: usize, mut input: &[u8]) -> bool {
-    let mut parser = Parser::default();
-    (0..=requests).any(|_| match parser.parse(input, Limits::AUTHENTICATED) {
-        Ok(Parsed::Request(_, used) | Parsed::Blank(used)) => {
-            input = &input[used..];
-            false
-        }
-        _ => true,
-    })
 }
 
 /// The commands of a bulk load, whose replies are a few bytes whatever Redis holds.

@@ -4,7 +4,7 @@ use super::client::{Client, Gait};
 use super::dispatch::Call;
 use super::hub::Hub;
 use crate::keyspace::{CALL_BYTES, Journal};
-use crate::resp::{Limits, Parsed, Parser, Request, Scanner};
+use crate::resp::{Lookahead, Request, Scanner};
 use crate::session::{ClientKey, ReplyMode};
 
 /// A longer request is a write, whose reply is not worth a copy of it.
@@ -130,19 +130,7 @@ impl Client {
         place: usize,
         visit: impl FnOnce(Request) -> T,
     ) -> Option<T> {
-        let (mut input, mut before) = journal.find(self.key, self.requests_behind(place)?)?;
-        let mut parser = Parser::default();
-        loop {
-            let used = match parser.parse(input, Limits::AUTHENTICATED).ok()? {
-                Parsed::Request(request, _) if before == 0 => return Some(visit(request)),
-                Parsed::Request(_, used) => {
-                    before -= 1;
-                    used
-                }
-                Parsed::Blank(used) => used,
-                _ => return None,
-            };
-            input = &input[used..];
-        }
+        let (input, before) = journal.find(self.key, self.requests_behind(place)?)?;
+        Lookahead::new(input, usize::MAX).nth_request(before).map(visit)
     }
 }

@@ -4,7 +4,6 @@ use super::client::Client;
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
 use crate::resp::frame;
-use crate::session::map_elements;
 
 /// What Redis itself writes in the slow log.
 const REDACTED: &[u8] = b"$10\r\n(redacted)\r\n";
@@ -34,7 +33,7 @@ impl Client {
 
 fn redact(settings: &[u8]) -> Vec<u8> {
     let mut hides = false;
-    map_elements(settings, |index, element| {
+    frame::map_elements(settings, |index, element| {
         let text = frame::text(element).unwrap_or_default();
         if index % 2 == 0 {
             hides = is_secret(text);

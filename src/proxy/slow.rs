@@ -137,7 +137,7 @@ impl Client {
     #[cold]
     fn log_slow(&mut self, hub: &mut Hub, began_at: Instant, queued_at: Instant) {
         let (now, commands) = (hub.now(), hub.policy.rules.table().commands());
-        let last = self.last_command.and_then(|id| commands.get(id.index()));
+        let last = self.last_command(&hub.policy.rules);
         let means_to_wait = self.blocking || last.is_some_and(|it| it.name().starts_with("wait"));
         if means_to_wait || self.is_backlogged() || queued_at <= self.stopwatch.excused_until {
             return;

@@ -8,7 +8,7 @@ use super::dispatch::{Call, Step};
 use super::hub::Hub;
 use super::input::BURST_BYTES;
 use crate::command::Kind;
-use crate::resp::{Limits, Parsed, Parser, frame};
+use crate::resp::{Lookahead, frame};
 use crate::rules::Rules;
 use crate::session::{Entry, Transaction, WIDEST_WINDOW};
 
@@ -45,16 +45,12 @@ impl Client {
     /// Whether `input` reaches an EXEC through commands that are harmless to a shared link, even
     /// if Redis refuses the MULTI and so runs them at once.
     fn is_whole_and_plain(&self, hub: &Hub, rules: &Rules, input: &[u8]) -> bool {
-        let (mut parser, mut rest) = (Parser::default(), &input[..input.len().min(BURST_BYTES)]);
-        for _ in 0..WIDEST_WINDOW {
-            let Ok(Parsed::Request(request, used)) = parser.parse(rest, Limits::AUTHENTICATED)
-            else {
-                break;
-            };
+        let mut ahead = Lookahead::new(&input[..input.len().min(BURST_BYTES)], WIDEST_WINDOW);
+        while let Some(request) = ahead.next_request() {
             let call = Call::new(rules, request);
             match call.kind {
                 Kind::Exec => return true,
-                Kind::Plain if !self.needs_preparing(hub, rules, call) => rest = &rest[used..],
+                Kind::Plain if !self.needs_preparing(hub, rules, call) => {}
                 _ => break,
             }
         }

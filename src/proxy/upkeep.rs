@@ -6,7 +6,7 @@ use super::client::Client;
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
 use super::rewrites::Expiries;
-use crate::rules::{Action, Concern, Hit, Mode, Receipt, RuleId, Rules};
+use crate::rules::{Action, Concern, Receipt, RuleId, Rules};
 
 /// About as long as the control thread takes to measure what has been written.
 const RETRY: Duration = Duration::from_millis(1);
@@ -70,23 +70,9 @@ impl Client {
             }
             return Step::Waits;
         }
-        self.record_denial(hub, rules, call, rule, Concern::Memory);
+        self.record_outcome(hub, rules, call, (rule, Action::Deny, Concern::Memory));
         let why = "writes that have not run yet take what is left of the quota";
         let refusal = rules.refusal(rule, call.command, why, "Write less in one transaction");
         self.refuse(hub, call.kind, &refusal.reply())
-    }
-
-    pub(super) fn record_denial(
-        &self,
-        hub: &mut Hub,
-        rules: &Rules,
-        call: Call<'_>,
-        rule: RuleId,
-        concern: Concern,
-    ) {
-        let (action, mode) = (Action::Deny, Mode::Enforce);
-        let key = call.command.keys(call.request).next();
-        hub.hits.push(Hit { rule, action, mode, concern, key, amount: None });
-        self.record_hits(hub, rules, call);
     }
 }

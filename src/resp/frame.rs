@@ -8,6 +8,10 @@ pub fn is_error(frame: &[u8]) -> bool {
     matches!(frame.first(), Some(b'-' | b'!'))
 }
 
+pub fn is_push(frame: &[u8]) -> bool {
+    frame.starts_with(b">")
+}
+
 pub fn integer(frame: &[u8]) -> Option<i64> {
     parse_integer(frame.strip_prefix(b":")?.strip_suffix(b"\r\n")?)
 }
@@ -23,10 +27,52 @@ pub fn text(frame: &[u8]) -> Option<&[u8]> {
     payload.strip_suffix(b"\r\n")
 }
 
+/// The same for showing, and empty if it is no string.
+pub fn lossy_text(frame: &[u8]) -> String {
+    String::from_utf8_lossy(text(frame).unwrap_or_default()).into_owned()
+}
+
 /// An aggregate's header line, and each frame after it. A map gives keys and values in turn.
 pub fn aggregate(frame: &[u8]) -> Option<(&[u8], impl Iterator<Item = &[u8]>)> {
     let (header, rest) = split_header(frame).filter(|_| b"*%~>".contains(&frame[0]))?;
     Some((header, split(rest)))
+}
+
+/// Nothing, if it is no aggregate.
+pub fn elements(frame: &[u8]) -> impl Iterator<Item = &[u8]> {
+    aggregate(frame).into_iter().flat_map(|(_, elements)| elements)
+}
+
+/// The place and frame of the value that follows `name`, in a map or its RESP2 form.
+pub fn field<'a>(frame: &'a [u8], name: &str) -> Option<(usize, &'a [u8])> {
+    let mut elements = elements(frame).enumerate();
+    elements.find(|(_, element)| text(element) == Some(name.as_bytes()))?;
+    elements.next()
+}
+
+pub fn field_text<'a>(frame: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    text(field(frame, name)?.1)
+}
+
+/// The next cursor and the array in a reply of the SCAN family.
+pub fn page(frame: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut parts = elements(frame);
+    Some((text(parts.next()?)?, parts.next().filter(|found| aggregate(found).is_some())?))
+}
+
+/// A copy with the elements that `replace` has a replacement for replaced. Pushes are not counted.
+pub fn map_elements(
+    frame: &[u8],
+    mut replace: impl FnMut(usize, &[u8]) -> Option<Vec<u8>>,
+) -> Vec<u8> {
+    let Some((header, elements)) = aggregate(frame) else { return frame.to_vec() };
+    let (mut out, mut index) = (header.to_vec(), 0);
+    for element in elements {
+        let replacement = if is_push(element) { None } else { replace(index, element) };
+        out.extend_from_slice(replacement.as_deref().unwrap_or(element));
+        index += usize::from(!is_push(element));
+    }
+    out
 }
 
 /// Each whole frame in `frames`.

@@ -52,8 +52,8 @@ impl Dialect {
 /// EXEC's reply without the elements at the `hidden` places, which are in order.
 pub fn hide_elements(reply: Vec<u8>, hidden: &[usize]) -> Vec<u8> {
     let (mut body, mut shown, mut place) = (Vec::new(), 0, 0);
-    for element in frame::aggregate(&reply).into_iter().flat_map(|(_, elements)| elements) {
-        let counts = usize::from(!is_push(element));
+    for element in frame::elements(&reply) {
+        let counts = usize::from(!frame::is_push(element));
         if counts == 0 || hidden.binary_search(&place).is_err() {
             body.extend_from_slice(element);
             shown += counts;
@@ -72,13 +72,9 @@ pub fn hide_elements(reply: Vec<u8>, hidden: &[usize]) -> Vec<u8> {
 /// The first element of EXEC's reply, and the pushes that Redis 7.0 put among the elements.
 pub fn first_element(reply: &[u8]) -> Option<Vec<u8>> {
     let mut is_first = true;
-    let wanted = |element: &&[u8]| is_push(element) || std::mem::take(&mut is_first);
+    let wanted = |element: &&[u8]| frame::is_push(element) || std::mem::take(&mut is_first);
     let kept = frame::aggregate(reply)?.1.filter(wanted).collect::<Vec<_>>().concat();
     (!is_first).then_some(kept)
-}
-
-fn is_push(element: &[u8]) -> bool {
-    element.starts_with(b">")
 }
 
 #[cfg(test)]

@@ -46,9 +46,9 @@ impl Pages {
 
     /// `None` if `page` is not a page.
     pub fn absorb(&mut self, page: &[u8]) -> Option<()> {
-        let (_, mut parts) = frame::aggregate(page)?;
-        self.cursor = Some(frame::text(parts.next()?)?.to_vec()).filter(|cursor| cursor != b"0");
-        let (_, mut elements) = frame::aggregate(parts.next()?)?;
+        let (cursor, found) = frame::page(page)?;
+        self.cursor = (cursor != b"0").then(|| cursor.to_vec());
+        let mut elements = frame::elements(found);
         while let Some(field) = elements.next() {
             let value = if self.shape == Shape::Members { &[] } else { elements.next()? };
             if self.seen.insert(frame::text(field)?) {

@@ -56,7 +56,7 @@ impl Session {
         let Transaction { effects, hidden, .. } = *self.transaction.take().unwrap_or_default();
         self.end_transaction();
         let mut effects = effects.iter().peekable();
-        let answer = map_elements(reply, |index, element| {
+        let answer = frame::map_elements(reply, |index, element| {
             let (_, kind, request) = effects.next_if(|(place, ..)| *place == index)?;
             Some(self.apply(*kind, request.as_request(), element, now))
         });
@@ -79,7 +79,7 @@ impl Session {
         let id = self.redirect?;
         let swap =
             |element: &[u8]| (frame::integer(element) > Some(0)).then(|| encode::integer(id));
-        swap(frame).or_else(|| Some(map_elements(frame, |_, element| swap(element))))
+        swap(frame).or_else(|| Some(frame::map_elements(frame, |_, element| swap(element))))
     }
 
     fn corrected(&self, kind: Kind, reply: &[u8], now: Instant) -> Option<Vec<u8>> {
@@ -93,8 +93,8 @@ impl Session {
             }
             Kind::ClientTrackingInfo => self.with_redirect_id(reply),
             Kind::Hello => {
-                let (place, _) = hello_field(reply, "id")?;
-                Some(map_elements(reply, |index, _| {
+                let (place, _) = frame::field(reply, "id")?;
+                Some(frame::map_elements(reply, |index, _| {
                     (index == place).then(|| encode::integer(self.id))
                 }))
             }
@@ -164,34 +164,11 @@ impl<'a> HelloOptions<'a> {
 
 /// The connection's id, if `reply` answers a HELLO.
 pub fn hello_id(reply: &[u8]) -> Option<u64> {
-    frame::integer(hello_field(reply, "id")?.1)?.try_into().ok()
+    frame::integer(frame::field(reply, "id")?.1)?.try_into().ok()
 }
 
 pub fn is_cluster_hello(reply: &[u8]) -> bool {
-    hello_field(reply, "mode").and_then(|(_, mode)| frame::text(mode)) == Some(b"cluster")
-}
-
-/// The place and frame of a field's value.
-pub fn hello_field<'a>(hello: &'a [u8], name: &str) -> Option<(usize, &'a [u8])> {
-    let mut elements = frame::aggregate(hello)?.1.enumerate();
-    elements.find(|(_, element)| frame::text(element) == Some(name.as_bytes()))?;
-    elements.next()
-}
-
-/// A copy of `reply` with the elements that `replace` has a replacement for replaced.
-pub fn map_elements(
-    reply: &[u8],
-    mut replace: impl FnMut(usize, &[u8]) -> Option<Vec<u8>>,
-) -> Vec<u8> {
-    let Some((header, elements)) = frame::aggregate(reply) else { return reply.to_vec() };
-    let (mut out, mut index) = (header.to_vec(), 0);
-    for element in elements {
-        let is_push = element.starts_with(b">");
-        let replacement = if is_push { None } else { replace(index, element) };
-        out.extend_from_slice(replacement.as_deref().unwrap_or(element));
-        index += usize::from(!is_push);
-    }
-    out
+    frame::field_text(reply, "mode") == Some(b"cluster")
 }
 
 /// Redis accepts only printable ASCII in names, but stops checking a library's at a NUL.

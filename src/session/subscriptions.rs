@@ -52,7 +52,7 @@ impl Subscriptions {
             [b'*', ..] => protocol == Protocol::Resp2 && self.any() && !is_pong(),
             // A line from MONITOR starts with the time.
             [b'+', second, ..] => monitoring && second.is_ascii_digit() && frame.contains(&b'['),
-            _ => frame.starts_with(b">"),
+            _ => frame::is_push(frame),
         };
         let confirmed = if is_push || expected.is_some() { self.confirm(frame) } else { None };
         match expected.filter(|expected| confirmed == Some(expected.channels)) {

@@ -18,3 +18,7 @@ pub use memory::MemoryMetrics;
 pub use metrics::Metrics;
 pub use snapshot::Snapshot;
 pub use upstream::UpstreamMetrics;
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().expect("counting does not panic")
+}

@@ -11,7 +11,6 @@ use tokio::time::sleep;
 use super::node::Origin;
 use super::{CallError, Connection, Node};
 use crate::resp::frame;
-use crate::session::hello_field;
 
 /// The pause between failed probes doubles from the first to the second.
 const BACKOFF: (Duration, Duration) = (Duration::from_millis(50), Duration::from_millis(500));
@@ -84,7 +83,7 @@ impl Node {
 
     /// Fails if `reply` is HELLO's, and shows that a sentinel's primary is not one.
     pub(super) fn check_role(&self, reply: &[u8]) -> io::Result<()> {
-        let role = || frame::text(hello_field(reply, "role")?.1);
+        let role = || frame::field_text(reply, "role");
         if self.origin() == Origin::Elected && role() == Some(b"replica") {
             self.set_state(State::Demoted);
             self.check();

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::topology::Shard;
-use super::{CallError, Connection, Node, Topology, Upstream};
+use super::{CallError, Connection, Node, Topology, Upstream, within};
 use crate::resp::{OwnedRequest, frame};
 use crate::session::{Login, Profile, is_cluster_hello};
 
@@ -130,8 +130,7 @@ impl Watcher {
         let seed = known.is_cluster().then(|| self.seed.clone());
         let mut result = Ok(());
         for node in [known.home()].into_iter().chain(others).chain(&seed) {
-            let read = timeout(PATIENCE, self.read_map(node, &known)).await;
-            result = read.unwrap_or_else(|elapsed| Err(io::Error::from(elapsed).into()));
+            result = within(PATIENCE, self.read_map(node, &known)).await;
             if result.is_ok() {
                 break;
             }

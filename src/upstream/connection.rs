@@ -174,8 +174,12 @@ async fn dial_tcp(node: &Node) -> io::Result<TcpStream> {
     Err(failure)
 }
 
-async fn within<T>(patience: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    timeout(patience, step).await.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()))
+/// Fails `step` if it takes longer than `patience`.
+pub async fn within<T, E: From<io::Error>>(
+    patience: Duration,
+    step: impl Future<Output = Result<T, E>>,
+) -> Result<T, E> {
+    timeout(patience, step).await.map_err(|_| io::Error::from(ErrorKind::TimedOut))?
 }
 
 async fn unless_departed<T>(

@@ -62,8 +62,8 @@ fn without_address(error: CallError) -> CallError {
 
 /// False past the last database. Counting them this way needs no right to CONFIG or INFO.
 async fn select(connection: &mut Connection, db: u32) -> Result<bool, CallError> {
-    match connection.call_raw(&OwnedRequest::new(["SELECT", &db.to_string()])).await {
-        Ok(_) => Ok(true),
+    match connection.select(db).await {
+        Ok(()) => Ok(true),
         Err(CallError::Refused(text))
             if text.contains("out of range") || text.contains("cluster mode") =>
         {

@@ -1,6 +1,6 @@
 //! The questions that the proxy and its tools put to a server about its data.
 
-use super::{CallError, Connection, Node, Upstream};
+use super::{CallError, Connection, Info, Node, Upstream};
 use crate::resp::{OwnedRequest, encode, frame};
 use crate::session::Profile;
 
@@ -16,41 +16,6 @@ impl Pipeline {
         encode::header(&mut self.bytes, b'*', args.len());
         args.iter().for_each(|arg| encode::bulk(&mut self.bytes, arg));
         self.requests += 1;
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Database {
-    pub number: u32,
-    pub keys: u64,
-    pub with_ttl: u64,
-}
-
-/// A section of INFO.
-pub struct Info(String);
-
-impl Info {
-    fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.lines().filter_map(|line| line.split_once(':'))
-    }
-
-    /// 0 if the server has no such field.
-    pub fn number(&self, name: &str) -> u64 {
-        self.fields()
-            .find(|(field, _)| *field == name)
-            .and_then(|(_, value)| value.parse().ok())
-            .unwrap_or(0)
-    }
-
-    /// Those that have keys.
-    pub fn databases(&self) -> Vec<Database> {
-        let database = |(name, counts): (&str, &str)| {
-            let count =
-                |label| counts.split(',').find_map(|it| it.strip_prefix(label)?.parse().ok());
-            let number = name.strip_prefix("db")?.parse().ok()?;
-            Some(Database { number, keys: count("keys=")?, with_ttl: count("expires=")? })
-        };
-        self.fields().filter_map(database).collect()
     }
 }
 
@@ -73,7 +38,7 @@ impl Connection {
 
     pub async fn info(&mut self, section: &str) -> Result<Info, CallError> {
         let reply = self.call_raw(&OwnedRequest::new(["INFO", section])).await?;
-        Ok(Info(String::from_utf8_lossy(frame::text(reply).unwrap_or_default()).into_owned()))
+        Ok(Info::of_lines(reply))
     }
 
     pub async fn select(&mut self, db: u32) -> Result<(), CallError> {

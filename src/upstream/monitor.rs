@@ -12,7 +12,7 @@ use super::breaker::jitter;
 use super::{CallError, Connection, Upstream};
 use crate::command::Table;
 use crate::resp::{OwnedRequest, frame, parse_integer};
-use crate::session::{Login, Profile, hello_field};
+use crate::session::{Login, Profile};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// A server that is silent for this long counts as down, until it answers.
@@ -110,8 +110,7 @@ impl Watcher {
         if let Ok(reply) =
             connection.call_raw(&OwnedRequest::new(["CONFIG", "GET", "timeout"])).await
         {
-            let seconds =
-                || parse_integer(frame::text(hello_field(reply, "timeout")?.1)?)?.try_into().ok();
+            let seconds = || parse_integer(frame::field_text(reply, "timeout")?)?.try_into().ok();
             self.upstream.dialer.set_server_timeout(seconds().unwrap_or(0));
         }
         Ok(())

@@ -13,10 +13,10 @@ use tokio::time::{sleep, timeout};
 
 use super::breaker::jitter;
 use super::node::Origin;
-use super::{CallError, Connection, Node, Upstream};
+use super::{CallError, Connection, Node, Upstream, within};
 use crate::config::Endpoint;
 use crate::resp::{OwnedRequest, frame, parse_integer};
-use crate::session::{Login, hello_field};
+use crate::session::Login;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// However many doubts and events there are, a sentinel is not asked more often than this.
@@ -108,15 +108,15 @@ impl Sentinel {
     async fn watch_one_connection(&self) -> Result<Infallible, CallError> {
         let mut doubts = self.node.dialer().doubts.subscribe();
         let (mut questions, mut events) =
-            (patiently(self.open()).await?, patiently(self.open()).await?);
+            (within(PATIENCE, self.open()).await?, within(PATIENCE, self.open()).await?);
         // If the user may not subscribe, nothing comes, and polling does the work.
         if let Err(CallError::Io(error)) =
-            patiently(events.call_raw(&OwnedRequest::new(EVENTS))).await
+            within(PATIENCE, events.call_raw(&OwnedRequest::new(EVENTS))).await
         {
             return Err(error.into());
         }
         loop {
-            self.report(Ok(patiently(self.ask(&mut questions)).await?));
+            self.report(Ok(within(PATIENCE, self.ask(&mut questions)).await?));
             sleep(LEAST_INTERVAL).await;
             tokio::select! {
                 heard = events.hear() => heard?,
@@ -159,12 +159,8 @@ impl Sentinel {
     }
 }
 
-async fn patiently<T>(step: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
-    timeout(PATIENCE, step).await.map_err(io::Error::from)?
-}
-
 fn read_epoch(reply: &[u8]) -> Option<i64> {
-    parse_integer(frame::text(hello_field(reply, "config-epoch")?.1)?)
+    parse_integer(frame::field_text(reply, "config-epoch")?)
 }
 
 fn read_address(reply: &[u8]) -> Option<Endpoint> {

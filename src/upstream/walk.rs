@@ -60,8 +60,6 @@ impl<'a> Walk<'a> {
 }
 
 fn read_page(page: &[u8]) -> Option<(&[u8], Vec<&[u8]>)> {
-    let (_, mut parts) = frame::aggregate(page)?;
-    let cursor = frame::text(parts.next()?)?;
-    let keys = frame::aggregate(parts.next()?)?.1.map(frame::text).collect::<Option<_>>()?;
-    Some((cursor, keys))
+    let (cursor, keys) = frame::page(page)?;
+    Some((cursor, frame::elements(keys).map(frame::text).collect::<Option<_>>()?))
 }

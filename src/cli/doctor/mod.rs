@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::common;
 use crate::config::{Config, Settings, UpstreamArgs, UpstreamConfig};
 use crate::upstream::{ClusterWatch, Upstream};
 
@@ -86,11 +87,7 @@ const CHECKS: [(&str, Check); 8] = [
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let given = Settings { upstream: args.upstream, ..args.reach.into() };
     let config = Config::load(given, args.config.as_deref())?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let nodes = runtime.block_on(examine(config.upstream));
-    runtime.shutdown_background();
-
-    let (nodes, mut out) = (nodes?, io::stdout().lock());
+    let (nodes, mut out) = (common::block_on(examine(config.upstream))?, io::stdout().lock());
     for (title, findings) in &nodes {
         writeln!(out, "{}", printable(title))?;
         findings.iter().try_for_each(|finding| print(&mut out, finding))?;

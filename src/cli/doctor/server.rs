@@ -2,7 +2,7 @@
 
 use super::Level::{Problem, Warning};
 use super::Topic;
-use super::visit::{Facts, Fields};
+use super::visit::Facts;
 
 const OLDEST_VERSION: [u32; 2] = [6, 2];
 const NEARLY_FULL_PERCENT: u64 = 90;
@@ -50,7 +50,7 @@ pub(super) fn topology(facts: &Facts, topic: &mut Topic) {
 pub(super) fn memory(facts: &Facts, topic: &mut Topic) {
     let Some(info) = &facts.info else { return topic.unknown("INFO") };
     let (limit, policy) = (info.number("maxmemory"), info.text("maxmemory_policy"));
-    let used = info.number("used_memory").saturating_sub(info.number("mem_not_counted_for_evict"));
+    let used = info.memory_used();
     let Some(percent) = used.saturating_mul(100).checked_div(limit) else {
         // The rest is for buffers, fragmentation and the fork of a save.
         let megabytes = (info.number("total_system_memory") / 3 * 2) >> 20;
@@ -61,8 +61,10 @@ pub(super) fn memory(facts: &Facts, topic: &mut Topic) {
         );
     };
     let state = format!("{percent}% of {} is used, with {policy}", info.text("maxmemory_human"));
-    let evicts_nothing =
-        policy.starts_with("volatile") && keys(info, "keys") > 0 && keys(info, "expires") == 0;
+    let databases = info.databases();
+    let evicts_nothing = policy.starts_with("volatile")
+        && !databases.is_empty()
+        && databases.iter().all(|it| it.with_ttl == 0);
     if percent >= NEARLY_FULL_PERCENT && (evicts_nothing || policy == "noeviction") {
         let fix = "raise maxmemory or delete data; if all of it is a cache, \
             CONFIG SET maxmemory-policy allkeys-lfu";
@@ -75,11 +77,6 @@ pub(super) fn memory(facts: &Facts, topic: &mut Topic) {
     } else {
         topic.ok(state);
     }
-}
-
-fn keys(info: &Fields, which: &str) -> u64 {
-    let databases = info.0.keys().filter(|name| name.starts_with("db"));
-    databases.map(|name| info.part(name, which)).fold(0, u64::saturating_add)
 }
 
 pub(super) fn lazy_freeing(facts: &Facts, topic: &mut Topic) {

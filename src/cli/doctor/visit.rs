@@ -1,14 +1,13 @@
 //! Asks one node for all that the checks need.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::time::Duration;
 
 use super::{Level, Topic};
 use crate::config::UpstreamUrl;
 use crate::resp::{OwnedRequest, frame};
 use crate::session::Profile;
-use crate::upstream::{CallError, Connection, Node};
+use crate::upstream::{CallError, Connection, Info, Node, within};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -16,11 +15,11 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) struct Facts {
     /// The slot map lists it as a replica.
     pub(super) is_known_replica: bool,
-    pub(super) hello: Fields,
-    pub(super) info: Option<Fields>,
-    pub(super) cluster: Option<Fields>,
-    pub(super) lazy_settings: Option<Fields>,
-    pub(super) slow_log_settings: Option<Fields>,
+    pub(super) hello: Info,
+    pub(super) info: Option<Info>,
+    pub(super) cluster: Option<Info>,
+    pub(super) lazy_settings: Option<Info>,
+    pub(super) slow_log_settings: Option<Info>,
     pub(super) slow_log: Option<Vec<SlowCommand>>,
     /// The lines of ACL LIST. They hold the hashes of passwords.
     pub(super) acl: Option<Vec<String>>,
@@ -29,39 +28,10 @@ pub(super) struct Facts {
     pub(super) refused: BTreeMap<&'static str, String>,
 }
 
-pub(super) struct Fields(pub(super) BTreeMap<String, String>);
-
 pub(super) struct SlowCommand {
     pub(super) name: String,
     pub(super) duration: Duration,
     pub(super) client: String,
-}
-
-impl Fields {
-    pub(super) fn text(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
-    }
-
-    pub(super) fn number(&self, name: &str) -> u64 {
-        self.text(name).parse().unwrap_or(0)
-    }
-
-    /// A number in a field such as `calls=3,usec=70`.
-    pub(super) fn part(&self, name: &str, part: &str) -> u64 {
-        let mut parts = self.text(name).split(',').filter_map(|it| it.split_once('='));
-        parts.find(|it| it.0 == part).and_then(|it| it.1.parse().ok()).unwrap_or(0)
-    }
-
-    fn of_lines(reply: &[u8]) -> Self {
-        let text = text(reply);
-        let fields = text.lines().filter_map(|line| line.split_once(':'));
-        Self(fields.map(|(name, value)| (name.into(), value.into())).collect())
-    }
-
-    fn of_pairs(reply: &[u8]) -> Self {
-        let items: Vec<_> = items(reply).collect();
-        Self(items.chunks_exact(2).map(|pair| (text(pair[0]), text(pair[1]))).collect())
-    }
 }
 
 pub(super) async fn visit(
@@ -73,7 +43,7 @@ pub(super) async fn visit(
     let user = String::from_utf8_lossy(profile.user()).into_owned();
     let visit = async {
         let connection = &mut Connection::open(node, &profile).await?;
-        let hello = Fields::of_pairs(connection.call_raw(&request("HELLO 2")).await?);
+        let hello = Info::of_pairs(connection.call_raw(&request("HELLO 2")).await?);
         let mut own_commands = vec!["PING", "COMMAND", "SCAN 0 COUNT 1"];
         if hello.text("mode") == "cluster" {
             own_commands.push("CLUSTER SLOTS");
@@ -83,12 +53,15 @@ pub(super) async fn visit(
         let mut facts = Facts {
             is_known_replica,
             hello,
-            info: ask(connection, "INFO all", Fields::of_lines).await?,
-            cluster: ask(connection, "CLUSTER INFO", Fields::of_lines).await?,
-            lazy_settings: ask(connection, "CONFIG GET lazyfree-*", Fields::of_pairs).await?,
-            slow_log_settings: ask(connection, "CONFIG GET slowlog-*", Fields::of_pairs).await?,
+            info: ask(connection, "INFO all", Info::of_lines).await?,
+            cluster: ask(connection, "CLUSTER INFO", Info::of_lines).await?,
+            lazy_settings: ask(connection, "CONFIG GET lazyfree-*", Info::of_pairs).await?,
+            slow_log_settings: ask(connection, "CONFIG GET slowlog-*", Info::of_pairs).await?,
             slow_log: ask(connection, "SLOWLOG GET 128", slow_commands).await?,
-            acl: ask(connection, "ACL LIST", |reply| items(reply).map(text).collect()).await?,
+            acl: ask(connection, "ACL LIST", |reply| {
+                frame::elements(reply).map(frame::lossy_text).collect()
+            })
+            .await?,
             user,
             refused: BTreeMap::new(),
         };
@@ -101,7 +74,7 @@ pub(super) async fn visit(
         }
         Ok(facts)
     };
-    tokio::time::timeout(PATIENCE, visit).await.map_err(io::Error::from)?
+    within(PATIENCE, visit).await
 }
 
 pub(super) fn explain(error: &CallError, topic: &mut Topic) {
@@ -139,26 +112,22 @@ async fn ask<T>(
 /// Leaves out the arguments, which hold keys and values.
 fn slow_commands(reply: &[u8]) -> Vec<SlowCommand> {
     let read = |entry| {
-        let [_, _, micros, words, address, name, ..] = items(entry).collect::<Vec<_>>()[..] else {
+        let [_, _, micros, words, address, name, ..] =
+            frame::elements(entry).collect::<Vec<_>>()[..]
+        else {
             return None;
         };
         Some(SlowCommand {
-            name: text(items(words).next()?).to_ascii_uppercase(),
+            name: frame::lossy_text(frame::elements(words).next()?).to_ascii_uppercase(),
             duration: Duration::from_micros(frame::integer(micros)?.try_into().ok()?),
-            client: format!("{} {}", text(address), text(name)).trim_end().into(),
+            client: format!("{} {}", frame::lossy_text(address), frame::lossy_text(name))
+                .trim_end()
+                .into(),
         })
     };
-    items(reply).filter_map(read).collect()
+    frame::elements(reply).filter_map(read).collect()
 }
 
 fn request(command: &str) -> OwnedRequest {
     OwnedRequest::new(command.split(' ').collect::<Vec<_>>())
-}
-
-fn items(frame: &[u8]) -> impl Iterator<Item = &[u8]> {
-    frame::aggregate(frame).into_iter().flat_map(|(_, items)| items)
-}
-
-fn text(frame: &[u8]) -> String {
-    String::from_utf8_lossy(frame::text(frame).unwrap_or_default()).into_owned()
 }

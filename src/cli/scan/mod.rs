@@ -5,16 +5,15 @@ mod refusals;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::common;
 use crate::command::Table;
-use crate::config::{UpstreamArgs, UpstreamConfig, rule_files};
+use crate::config::{UpstreamArgs, UpstreamConfig};
 use crate::keyspace::{Census, Found};
-use crate::rules::Rules;
 use crate::rules::units::Percent;
 use crate::upstream::{ClusterWatch, Survey, Surveyor, Upstream};
 use output::Format;
@@ -86,8 +85,7 @@ impl Surveyor for Tally<'_> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let sources = args.rules.as_deref().map(rule_files::read).transpose()?.unwrap_or_default();
-    let rules = Rules::compile(&sources, Arc::new(Table::builtin()), false)?;
+    let rules = common::load_rules(args.rules.as_deref(), Table::builtin(), false)?;
     let config = args.reach.clone().with_url(&args.upstream)?;
     let failure = format!("cannot scan {}", config.url);
     let top = usize::from(args.top);
@@ -106,8 +104,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         pulse,
     };
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(async {
+    let result = common::block_on(async {
         let watchdog = async {
             while tokio::time::timeout(PATIENCE, pulses.changed()).await.is_ok() {}
             bail!("it has not answered for {PATIENCE:?}")

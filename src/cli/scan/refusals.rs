@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use std::time::Instant;
 
+use crate::cli::common;
 use crate::command::Collection;
 use crate::keyspace::{Found, Group};
 use crate::resp::OwnedRequest;
-use crate::rules::units::Percent;
 use crate::rules::{Action, Caller, Concern, Measure, Mode, Now, RuleId, Rules};
 
 /// The keys that one limit of one rule would refuse a command on.
@@ -56,11 +55,7 @@ fn request(words: &[&str], key: &[u8]) -> OwnedRequest {
 
 impl<'a> Refusals<'a> {
     pub(super) fn new(rules: &'a Rules, user: &'a str, top: usize) -> Self {
-        let now = Now {
-            wall: jiff::Timestamp::now(),
-            monotonic: Instant::now(),
-            memory_used: Percent(0.0),
-        };
+        let now = common::now();
         let all = rules.table().commands();
         let floors = all
             .iter()

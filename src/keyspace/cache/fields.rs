@@ -10,7 +10,7 @@ pub fn fields_shown<'a>(
     request: Request<'a>,
     reply: &'a [u8],
 ) -> Option<Vec<&'a [u8]>> {
-    let elements = || frame::aggregate(reply).into_iter().flat_map(|(_, elements)| elements);
+    let elements = || frame::elements(reply);
     let is_there =
         |element: &[u8]| frame::text(element).is_some() || frame::integer(element) > Some(0);
     let asked = request.args().skip(2);

@@ -33,7 +33,7 @@ impl Hub {
         let tracker = { trackers }.find(|it| it.is_on(key)).ok_or(LinkError::Unexpected)?;
         let watches = &mut cache.entries.watches;
         cache.is_stirred = true;
-        if frame.starts_with(b">") {
+        if frame::is_push(frame) {
             counts.cache.invalidations += 1;
             let keys =
                 frame::aggregate(frame).and_then(|(_, mut parts)| frame::aggregate(parts.nth(1)?));

@@ -11,7 +11,7 @@ use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
 use crate::proxy::sizes::Load;
-use crate::resp::{Limits, Parsed, Parser, Request};
+use crate::resp::{Lookahead, Request};
 use crate::rules::{Caching, Measure, Rules};
 use crate::session::{self, Admission};
 
@@ -239,12 +239,8 @@ impl Client {
             return Way::Redis;
         }
         let mut awaited = watches.into_vec();
-        let (mut parser, mut rest) = (Parser::default(), following);
-        for _ in 0..if is_news { LOOK_AHEAD } else { 0 } {
-            let Ok(Parsed::Request(request, used)) = parser.parse(rest, Limits::AUTHENTICATED)
-            else {
-                break;
-            };
+        let mut ahead = Lookahead::new(following, if is_news { LOOK_AHEAD } else { 0 });
+        while let Some(request) = ahead.next_request() {
             let (next, caller) = (Call::new(rules, request), self.session.caller());
             if next.kind != Kind::Plain {
                 break;
@@ -255,7 +251,6 @@ impl Client {
             {
                 awaited.extend(hub.watch(reader, next).0);
             }
-            rest = &rest[used..];
         }
         reader.wait.watches = Some(awaited);
         Way::Wait

@@ -10,7 +10,7 @@ use super::transaction::watch_failed;
 use super::{Bytes, Expects, Owner, Part, Progress, Router};
 use crate::proxy::dispatch::Call;
 use crate::proxy::hub::Hub;
-use crate::resp::{Limits, Parsed, Parser, encode};
+use crate::resp::{Lookahead, encode};
 use crate::rewrite::cluster::Redirect;
 
 /// Neither Lua, nor a SHA, nor a function's name.
@@ -129,10 +129,9 @@ impl Router {
     }
 
     fn visit_calls(&self, hub: &Hub, bytes: &Bytes, mut visit: impl FnMut(Call<'_>)) {
-        let (mut parser, mut rest) = (Parser::default(), bytes.get(&self.requests, self.answered));
-        while let Ok(Parsed::Request(request, len)) = parser.parse(rest, Limits::AUTHENTICATED) {
+        let mut requests = Lookahead::new(bytes.get(&self.requests, self.answered), usize::MAX);
+        while let Some(request) = requests.next_request() {
             visit(Call::new(&hub.policy.rules, request));
-            rest = &rest[len..];
         }
     }
 }

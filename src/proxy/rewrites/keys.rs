@@ -11,7 +11,7 @@ use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::{Hub, Policy};
 use crate::resp::{OwnedRequest, encode, frame};
-use crate::rules::{Action, RuleId, SMALL_DATABASE};
+use crate::rules::{Action, Concern, RuleId, SMALL_DATABASE};
 use crate::session::Profile;
 use crate::upstream::{KeysError, KeysJob};
 
@@ -186,7 +186,7 @@ impl Client {
         let (rules, call) = (&keys.policy.rules, keys.call());
         // After a reload, its numbers would name another rule.
         if Rc::ptr_eq(&keys.policy, &hub.policy) {
-            self.record_outcome(hub, rules, call, keys.rule, Action::Deny);
+            self.record_outcome(hub, rules, call, (keys.rule, Action::Deny, Concern::Action));
         }
         let _ = self.refuse(
             hub,

@@ -15,7 +15,7 @@ pub(super) use unlink::UnlinkRight;
 use super::client::Client;
 use super::dispatch::Call;
 use super::hub::Hub;
-use crate::rules::{Action, Concern, Hit, Mode, RuleId, Rules};
+use crate::rules::Rules;
 
 impl Client {
     /// Whether the proxy would have to ask Redis something before it could send `call`.
@@ -26,26 +26,5 @@ impl Client {
                 "del" => self.may_unlink(hub).is_none(),
                 _ => rules.may_expire(call.command),
             }
-    }
-
-    /// Records what the proxy did in the end, where the verdict left that open.
-    fn record_outcome(
-        &self,
-        hub: &mut Hub,
-        rules: &Rules,
-        call: Call<'_>,
-        rule: RuleId,
-        action: Action,
-    ) {
-        let key = call.command.keys(call.request).next();
-        hub.hits.push(Hit {
-            rule,
-            action,
-            mode: Mode::Enforce,
-            concern: Concern::Action,
-            key,
-            amount: None,
-        });
-        self.record_hits(hub, rules, call);
     }
 }

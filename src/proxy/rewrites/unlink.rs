@@ -8,7 +8,7 @@ use crate::proxy::hub::Hub;
 use crate::resp::{OwnedRequest, frame};
 use crate::rewrite::absent_key;
 use crate::rewrite::cluster::Redirect;
-use crate::rules::{Action, RuleId, Rules};
+use crate::rules::{Action, Concern, RuleId, Rules};
 
 /// How long after an ACL change a DEL may still be rewritten.
 const GRANTED_FOR: Duration = Duration::from_secs(1);
@@ -44,7 +44,7 @@ impl Client {
                 let unlink = call.request.with_arg(0, b"UNLINK");
                 let step = self.forward(hub, Call { request: unlink.as_request(), ..call });
                 if step == Step::Taken {
-                    self.record_outcome(hub, rules, call, rule, Action::Rewrite);
+                    self.record_outcome(hub, rules, call, (rule, Action::Rewrite, Concern::Action));
                 }
                 step
             }

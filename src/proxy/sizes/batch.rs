@@ -12,7 +12,7 @@ use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
 use crate::proxy::input::BURST_BYTES;
-use crate::resp::{Limits, Parsed, Parser};
+use crate::resp::Lookahead;
 use crate::rules::Rules;
 use crate::session::WIDEST_WINDOW;
 
@@ -176,13 +176,9 @@ impl Client {
         reach: usize,
         ends_at_exec: bool,
     ) -> (usize, bool) {
-        let (mut parser, mut rest) = (Parser::default(), &input[..input.len().min(BURST_BYTES)]);
+        let mut ahead = Lookahead::new(&input[..input.len().min(BURST_BYTES)], reach);
         let (mut weighed, mut is_unknown) = (0, false);
-        for _ in 0..reach {
-            let Ok(Parsed::Request(request, used)) = parser.parse(rest, Limits::AUTHENTICATED)
-            else {
-                break;
-            };
+        while let Some(request) = ahead.next_request() {
             let call = Call::new(rules, request);
             if rules.weighs(call.command) {
                 weighed += 1;
@@ -191,7 +187,6 @@ impl Client {
             if ends_batch(call) || (ends_at_exec && call.kind == Kind::Exec) {
                 break;
             }
-            rest = &rest[used..];
         }
         (weighed, is_unknown)
     }

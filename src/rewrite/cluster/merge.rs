@@ -3,7 +3,8 @@
 use indexmap::IndexSet;
 
 use super::{Cursor, disguise};
-use crate::resp::{encode, frame};
+use crate::resp::encode;
+use crate::resp::frame::{self, elements};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Merge {
@@ -64,10 +65,6 @@ impl Merge {
     }
 }
 
-fn elements(reply: &[u8]) -> impl Iterator<Item = &[u8]> {
-    frame::aggregate(reply).into_iter().flat_map(|(_, elements)| elements)
-}
-
 fn combine(replies: &[impl AsRef<[u8]>], operation: fn(i64, i64) -> i64) -> Option<Vec<u8>> {
     let first = replies.first()?.as_ref();
     let Some((header, _)) = frame::aggregate(first) else {
@@ -83,11 +80,11 @@ fn combine(replies: &[impl AsRef<[u8]>], operation: fn(i64, i64) -> i64) -> Opti
 }
 
 fn turn_page(cursor: Cursor, page: &[u8]) -> Option<Vec<u8>> {
-    let mut parts = elements(page);
-    let inner = str::from_utf8(frame::text(parts.next()?)?).ok()?.parse().ok()?;
+    let (inner, keys) = frame::page(page)?;
+    let inner = str::from_utf8(inner).ok()?.parse().ok()?;
     let mut next = Vec::new();
     encode::bulk(&mut next, cursor.next(inner)?.to_string().as_bytes());
-    Some(encode::array([&next[..], parts.next()?].into_iter()))
+    Some(encode::array([&next[..], keys].into_iter()))
 }
 
 #[cfg(test)]

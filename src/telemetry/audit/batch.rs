@@ -7,11 +7,11 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 use jiff::Timestamp;
 
-use super::event::{Event, Kind, glob_for, kept, text};
+use super::event::{Event, Kind, glob_for};
 use super::patterns::Patterns;
 use super::shares::Shares;
 use crate::command::Command;
-use crate::keyspace;
+use crate::keyspace::{self, kept, printable};
 use crate::resp::Request;
 use crate::rules::{Action, Hit, Rules, glob};
 use crate::session::Session;
@@ -68,9 +68,9 @@ impl AuditBatch {
                     mode: hit.mode,
                     concern: hit.concern.as_str(),
                     command: spelling.map_or_else(|| command.title(), |words| words.join(" ")),
-                    user: text(caller.user),
-                    name: text(caller.name),
-                    library: text(session.library.as_bytes()),
+                    user: printable(caller.user),
+                    name: printable(caller.name),
+                    library: printable(session.library.as_bytes()),
                     db: caller.db,
                     host: caller.address.to_canonical(),
                     user_glob: glob_for(caller.user),
@@ -79,7 +79,7 @@ impl AuditBatch {
                     remedy: rules.remedy(hit, command, request),
                 },
                 address: session.address,
-                key: key.map(text),
+                key: key.map(printable),
                 patterns: Patterns::default(),
                 largest: None,
                 count: 0,

@@ -6,10 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::patterns::Patterns;
+use crate::keyspace::kept;
 use crate::rules::{Action, Mode, Remedy};
-
-/// How much of a key, or of a client's names, is kept.
-pub(super) const KEPT_LEN: usize = 200;
 
 /// As JSON, a line of the audit log.
 #[derive(Clone, Serialize)]
@@ -97,12 +95,6 @@ impl Event {
     }
 }
 
-/// Printable ASCII, with the escapes that redis-cli reads. What is cut off ends in `...`.
-pub(super) fn text(bytes: &[u8]) -> String {
-    let (kept, is_cut) = kept(bytes);
-    format!("{}{}", kept.escape_ascii(), if is_cut { "..." } else { "" })
-}
-
 /// The narrowest glob for `bytes` that is printable ASCII.
 pub(super) fn glob_for(bytes: &[u8]) -> String {
     let (kept, is_cut) = kept(bytes);
@@ -116,9 +108,4 @@ pub(super) fn glob_for(bytes: &[u8]) -> String {
     }
     glob.extend(is_cut.then_some('*'));
     glob
-}
-
-/// The start of `bytes`, and whether there is more.
-pub(super) fn kept(bytes: &[u8]) -> (&[u8], bool) {
-    (&bytes[..bytes.len().min(KEPT_LEN)], bytes.len() > KEPT_LEN)
 }

@@ -20,7 +20,7 @@ mod report;
 mod shares;
 
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -31,6 +31,7 @@ pub use report::Report;
 use tokio::sync::Notify;
 
 use super::Metrics;
+use super::lock;
 use digest::Digest;
 use file::AuditFile;
 use recent::Recent;
@@ -155,8 +156,4 @@ impl Outputs {
             digest.release(now, |event| file.offer(event)) && file.is_idle()
         })
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -19,13 +19,13 @@ pub use sources::Source;
 use sources::Sources;
 
 use super::Metrics;
+use super::lock;
 use crate::config::Config;
+use crate::keyspace::printable;
 use crate::rules::Now;
 use crate::session::Session;
 
 const SLOW_ENTRIES: usize = 128;
-/// How much of each of a client's names is kept.
-const KEPT_LEN: usize = 200;
 const LAG_BOUNDS: [f64; 9] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0];
 
 /// Who a client is.
@@ -40,13 +40,13 @@ pub struct Identity {
 
 impl From<&Session> for Identity {
     fn from(session: &Session) -> Self {
-        let kept = |text: &[u8]| text[..text.len().min(KEPT_LEN)].escape_ascii().to_string();
-        let library = [&session.library, &session.library_version].map(|it| kept(it.as_bytes()));
+        let library =
+            [&session.library, &session.library_version].map(|it| printable(it.as_bytes()));
         Self {
             id: session.id,
             address: session.address,
-            user: kept(session.caller().user),
-            name: kept(session.name.as_bytes()),
+            user: printable(session.caller().user),
+            name: printable(session.name.as_bytes()),
             library: library.join(" ").trim().to_owned(),
         }
     }
@@ -158,8 +158,4 @@ impl Clients {
         self.stalled.set(stalled as i64);
         self.held.set(held as i64);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("counting does not panic")
 }

@@ -1,12 +1,13 @@
 //! Connections to all primaries, for questions about memory.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::rewrite::cluster::slot_of;
 use crate::rules::Location;
-use crate::upstream::{CallError, Connection, Pipeline, Topology, Upstream, number_or_absent};
+use crate::upstream::{
+    CallError, Connection, Pipeline, Topology, Upstream, number_or_absent, within,
+};
 
 /// A server that is silent for this long may be gone, and writes must not wait for it.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -65,7 +66,7 @@ impl Meter {
 pub(super) async fn patiently<T>(
     call: impl Future<Output = Result<T, CallError>>,
 ) -> Result<T, CallError> {
-    tokio::time::timeout(PATIENCE, call).await.map_err(io::Error::from)?
+    within(PATIENCE, call).await
 }
 
 /// Whether it lasts until an operator does something. The monitor reports the other failures.

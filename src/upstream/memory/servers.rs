@@ -72,11 +72,7 @@ impl Servers {
             let each = topology.primaries().iter().zip(&mut connections).zip(&mut forecasts);
             for ((node, (connection, _)), forecast) in each {
                 let info = patiently(connection.info("memory")).await?;
-                // As Redis counts when it decides whether to evict or refuse.
-                let used = info
-                    .number("used_memory")
-                    .saturating_sub(info.number("mem_not_counted_for_evict"));
-                let limit = info.number("maxmemory");
+                let (used, limit) = (info.memory_used(), info.number("maxmemory"));
                 forecast.record(Instant::now(), used);
                 self.watch.metrics.record_server(&node.to_string(), used, limit, forecast);
                 total += used;

@@ -20,7 +20,7 @@ use crate::proxy::hub::{Hub, Policy};
 use crate::proxy::route::SAFE_TO_SHARE;
 use crate::resp::OwnedRequest;
 use crate::rewrite::cluster::Slots;
-use crate::rules::{Concern, Expiring, Location, Need};
+use crate::rules::{Action, Concern, Expiring, Location, Need};
 
 /// What PTTL answers for a key that has no TTL.
 const ENDLESS: i64 = -1;
@@ -63,7 +63,7 @@ impl Client {
             None => return Step::Waits,
             Some(Ok(dialect)) => dialect,
             Some(Err(error)) if error.starts_with(b"-NOPERM") => {
-                self.record_denial(hub, &policy.rules, call, rule, Concern::Ttl);
+                self.record_outcome(hub, &policy.rules, call, (rule, Action::Deny, Concern::Ttl));
                 return self.refuse(hub, call.kind, &lacking_rights(policy, rule, call.command));
             }
             Some(Err(error)) => return self.refuse(hub, call.kind, &error),
@@ -90,7 +90,12 @@ impl Client {
         let mut escort = Escort::default();
         for duty in &expiring.duties {
             let Some(millis) = self.ttl_for(duty.need, call) else {
-                self.record_denial(hub, &policy.rules, call, duty.rule, Concern::Ttl);
+                self.record_outcome(
+                    hub,
+                    &policy.rules,
+                    call,
+                    (duty.rule, Action::Deny, Concern::Ttl),
+                );
                 let refusal = policy.rules.missing_ttl(duty.rule, call.command);
                 return self.refuse(hub, call.kind, &refusal.reply());
             };

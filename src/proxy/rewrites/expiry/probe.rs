@@ -6,7 +6,7 @@ use crate::command::{Kind, Lifetime};
 use crate::proxy::client::Client;
 use crate::proxy::dispatch::Call;
 use crate::proxy::hub::Hub;
-use crate::resp::{Limits, OwnedRequest, Parsed, Parser, frame};
+use crate::resp::{Lookahead, OwnedRequest, frame};
 use crate::rewrite::Dialect;
 use crate::rewrite::cluster::{Redirect, slot_of};
 use crate::rules::{Expiring, Location, Need, Rules};
@@ -104,13 +104,9 @@ impl Client {
     }
 
     /// Adds the keys that the writes in `input` will probably be asked about.
-    fn add_later_keys(&self, rules: &Rules, mut input: &[u8], keys: &mut Vec<Location>) {
-        let (mut parser, own) = (Parser::default(), keys.len());
-        for _ in 0..LOOK_AHEAD {
-            let Ok(Parsed::Request(request, used)) = parser.parse(input, Limits::AUTHENTICATED)
-            else {
-                break;
-            };
+    fn add_later_keys(&self, rules: &Rules, input: &[u8], keys: &mut Vec<Location>) {
+        let (mut ahead, own) = (Lookahead::new(input, LOOK_AHEAD), keys.len());
+        while let Some(request) = ahead.next_request() {
             let call = Call::new(rules, request);
             if call.kind != Kind::Plain || keys.len() > own + LOOK_AHEAD {
                 break;
@@ -129,7 +125,6 @@ impl Client {
                     .filter(|(place, _)| write.writes(*place));
                 keys.extend(written.map(|(_, key)| self.locate(call, key)));
             }
-            input = &input[used..];
         }
         keys.sort_unstable();
         keys.dedup();

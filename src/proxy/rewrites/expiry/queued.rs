@@ -7,7 +7,7 @@ use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
 use crate::resp::{OwnedRequest, frame};
 use crate::rewrite::Dialect;
-use crate::rules::{Concern, Expiring, Location};
+use crate::rules::{Action, Concern, Expiring, Location};
 use crate::session::{Entry, OwedTtl, Sequel};
 
 impl Client {
@@ -72,7 +72,7 @@ impl Client {
         if let Some(rule) =
             lacking.find_map(|owed| rules.ids().find(|&id| rules.name(id) == owed.rule))
         {
-            self.record_denial(hub, rules, call, rule, Concern::Ttl);
+            self.record_outcome(hub, rules, call, (rule, Action::Deny, Concern::Ttl));
             return Some(self.refuse(
                 hub,
                 call.kind,
@@ -93,8 +93,8 @@ impl Client {
     /// The requests that are due now that EXEC has given `reply`.
     pub(in crate::proxy) fn earned_sequels(&mut self, reply: &[u8]) -> Vec<OwnedRequest> {
         let sequels = self.session.transaction.as_mut().map(|it| std::mem::take(&mut it.sequels));
-        let elements = frame::aggregate(reply).into_iter().flat_map(|(_, elements)| elements);
-        let replies: Vec<_> = elements.filter(|element| !element.starts_with(b">")).collect();
+        let elements = frame::elements(reply);
+        let replies: Vec<_> = elements.filter(|element| !frame::is_push(element)).collect();
         let is_earned =
             |it: &Sequel| replies.get(it.place).is_some_and(|reply| it.success.is_shown_by(reply));
         sequels.into_iter().flatten().filter(is_earned).flat_map(|it| it.requests).collect()
