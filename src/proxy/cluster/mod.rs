@@ -233,9 +233,8 @@ impl Router {
     /// together, and to write to the client for each node costs more than all the routing.
     #[inline]
     pub(super) fn gathers_batch(&mut self) -> bool {
-        !std::mem::take(&mut self.has_ended_batch)
-            && !(self.stalled || self.own)
-            && self.jobs.front().is_some_and(|job| !job.opens_batch)
+        let is_due = std::mem::take(&mut self.has_ended_batch) || self.stalled || self.own;
+        !is_due && self.jobs.front().is_some_and(|job| !job.opens_batch)
     }
 
     /// Has the replies so far sent, though a node is slow with the rest.

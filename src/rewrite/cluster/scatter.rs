@@ -87,8 +87,11 @@ impl Reach {
     }
 }
 
-/// Splits a request into one for each slot, already encoded. `None` if it must be atomic.
-pub fn scatter(command: &Command, request: Request<'_>) -> Option<(Vec<(Slots, Vec<u8>)>, Merge)> {
+/// An encoded request, and the slot of its keys.
+type Piece = (Slots, Vec<u8>);
+
+/// Splits a request into one for each slot. `None` if it must be atomic.
+pub fn scatter(command: &Command, request: Request<'_>) -> Option<(Vec<Piece>, Merge)> {
     let (width, mut merge) = match command.name() {
         "mget" => (1, Merge::Values(Vec::new())),
         "mset" if request.argc() % 2 == 1 => (2, Merge::First),
