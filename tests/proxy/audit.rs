@@ -82,7 +82,7 @@ fn any_key_stays_one_short_line_of_text() {
     let key = [b"a\"\n\x1b[2J\xff", &[b'x'; 9000][..]].concat();
     proxy.client().call([&b"GET"[..], &key]).assert_refused();
     let line = wait_for_line(&proxy, "GET");
-    assert_eq!(line["key"], format!(r#"a\"\n\x1b[2J\xff{}..."#, "x".repeat(192)));
+    assert_eq!(line["key"], format!(r#"a\"\n\x1b[2J\xff{}..."#, "x".repeat(248)));
     assert!(proxy.wait_for_log("no-get").len() < 300 && !proxy.log().contains('\x1b'));
 }
 
