@@ -38,7 +38,7 @@ pub fn stalled(bench: &Bench) {
     let medians = bench.interleave(&subjects, figures, |(peer, sleeper, is_cluster)| {
         machine::pin(std::process::id(), bench.cores.redis);
         let unlimited = ["--client-output-buffer-limit", "pubsub 0 0 0"];
-        let cluster = is_cluster.then(|| Cluster::start().expect("Redis 7.0 or later"));
+        let cluster = is_cluster.then(Cluster::start);
         let single = Redis::with_args(&unlimited);
         let redis = cluster.as_ref().map_or(&single, |cluster| &cluster.nodes[0]);
         let front = peer.start(bench, redis);
@@ -140,7 +140,7 @@ pub fn idle(bench: &Bench) {
     };
     let subjects = [("one server", false), ("cluster", true)];
     let medians = bench.interleave(&subjects, [EACH, LINKS], |is_cluster| {
-        let nodes = is_cluster.then(|| Cluster::start().expect("Redis 7.0 or later"));
+        let nodes = is_cluster.then(Cluster::start);
         let single = [Redis::start()];
         let nodes = nodes.as_ref().map_or(&single[..], |cluster| &cluster.nodes);
         let proxy = Proxy::before(&nodes[0]).args(&["--workers", "2"]).start();

@@ -25,7 +25,7 @@ pub fn against_peers(bench: &Bench, load: &str, twemproxy: f64, predixy: f64) {
 
 /// Three primaries against one server, with keys spread over all slots.
 pub fn cluster(bench: &Bench) {
-    let (redis, cluster) = (Redis::start(), Cluster::start().expect("Redis 7.0 or later"));
+    let (redis, cluster) = (Redis::start(), Cluster::start());
     let mut fronts = vec![("one server", Peer::Redfence.start(bench, &redis))];
     let peers = bench.peers.iter().filter(|peer| matches!(peer, Peer::Redfence | Peer::Predixy));
     fronts.extend(peers.map(|peer| (peer.name(), peer.start(bench, &cluster.nodes[0]))));

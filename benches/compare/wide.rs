@@ -43,7 +43,7 @@ fn cheapest(medians: &Medians, figure: &str) -> Option<&'static str> {
 fn measure(bench: &Bench, workload: &Workload) -> Medians {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     let single = Redis::with_args(&["--maxclients", "15000"]);
-    let cluster = workload.on_cluster.then(|| Cluster::start().expect("a cluster"));
+    let cluster = workload.on_cluster.then(Cluster::start);
     let redis = cluster.as_ref().map_or(&single, |cluster| &cluster.nodes[0]);
     let start = |peer: &Peer| Some((peer.name(), peer.try_start(bench, redis, &workload.setup)?));
     let mut fronts: Vec<_> = bench.peers.iter().filter_map(start).collect();

@@ -6,9 +6,12 @@
 //! | its budget, with the requests that wait | Nothing more is read from it, and `watch` closes it unless it reads |
 //! | its budget of messages | It is closed at once, since nothing slows their publishers down |
 
+use foldhash::HashMap;
+
 use super::client::Client;
 use super::hub::Hub;
 use super::worker::Worker;
+use crate::session::ClientKey;
 use crate::telemetry::Trouble;
 use crate::upstream::{LinkKey, Role};
 
@@ -87,13 +90,30 @@ impl Client {
 }
 
 impl Worker {
+    /// For each client, the bytes that links have gathered of replies that are wanted whole.
+    pub(super) fn gathered(&self) -> HashMap<ClientKey, usize> {
+        let mut gathered = HashMap::default();
+        for link in self.hub.pool.links.values().filter(|link| !link.partial_frame.is_empty()) {
+            if let Some(batch) = link.front() {
+                *gathered.entry(batch.client).or_default() += link.partial_frame.len();
+            }
+        }
+        gathered
+    }
+
     /// For a link that is in the middle of a reply: keeps other clients from queueing behind a
     /// large one, and says whether to leave the rest in Redis until its client has read more.
     #[inline(never)]
     pub(super) fn pause_link(&mut self, key: LinkKey) -> bool {
         let link = &mut self.hub.pool.links[key];
         let Some(batch) = link.front() else { return false };
-        let Some(client) = self.clients.get(batch.client) else { return false };
+        let Some(client) = self.clients.get(batch.client) else {
+            if link.is_ready() && !matches!(link.role, Role::Gate | Role::Tracking) {
+                // Nobody waits for it any more, and the rest is dropped as it comes.
+                link.partial_frame.clear();
+            }
+            return false;
+        };
         let is_heavy = client.window.reply_bytes() * batch.replies > CLOG;
         if link.role == Role::Shared && (is_heavy || client.is_backlogged()) {
             link.role = Role::Clogged;

@@ -16,6 +16,8 @@ enum Treatment {
     Drop(usize),
     /// One frame is collected, and then looked at.
     Gather,
+    /// The rest of one large reply from a node of a cluster is copied as it comes.
+    Stream,
 }
 
 impl Worker {
@@ -86,6 +88,9 @@ impl Worker {
             {
                 Treatment::Gather
             }
+            Some(Client { router: Some(router), .. }) if router.streams_from(key) => {
+                Treatment::Stream
+            }
             Some(client) if client.router.is_some() => Treatment::Gather,
             Some(client) => client.treatment(key, link, input[0], unanswered),
             None => Treatment::Drop(unanswered),
@@ -93,7 +98,7 @@ impl Worker {
 
         let wanted = match treatment {
             Treatment::Forward(replies) | Treatment::Drop(replies) => replies,
-            Treatment::Gather => 1,
+            Treatment::Gather | Treatment::Stream => 1,
         };
         let before = link.scanner.clone();
         let scanned = link.scanner.scan(input, wanted)?;
@@ -107,7 +112,15 @@ impl Worker {
         }
         let link = &mut hub.pool.links[key];
         match treatment {
-            Treatment::Gather if scanned.replies == 0 => link.partial_frame.push(bytes),
+            Treatment::Gather if scanned.replies == 0 => {
+                link.partial_frame.push(bytes);
+                client.iter_mut().for_each(|client| client.start_stream(hub, key));
+            }
+            Treatment::Stream => {
+                if let Some(client) = &mut client {
+                    client.stream(hub, key, bytes, scanned.replies == 1);
+                }
+            }
             Treatment::Gather if link.partial_frame.is_empty() => {
                 receive_frame(hub, key, client.as_deref_mut(), bytes)?
             }

@@ -62,7 +62,7 @@ impl Client {
 
 impl Worker {
     fn sweep(&mut self, asked_at: Instant) -> Sweep {
-        let (hub, now) = (&mut self.hub, Instant::now());
+        let (gathered, hub, now) = (self.gathered(), &mut self.hub, Instant::now());
         hub.hand_over_slow_log(now - asked_at);
         // Its client may have gone, or another may have sent a WAIT down it.
         hub.ready_links.extend(hub.paused_links.drain(..).map(|(_, link)| link));
@@ -83,7 +83,8 @@ impl Worker {
             } else if client.is_quiet(now) {
                 suspects.extend(client.unconfirmed().map(|bytes| (Reverse(bytes), key)));
             }
-            let (bytes, is_stalled) = (client.held(), client.is_stalled());
+            let bytes = client.held() + gathered.get(&key).unwrap_or(&0);
+            let is_stalled = client.is_stalled();
             sweep.stalled += usize::from(is_stalled);
             if bytes > 0 {
                 sweep.holders.push(Holder { bytes, is_stalled, ticket: hub.ticket(key) });

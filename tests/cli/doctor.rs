@@ -125,7 +125,7 @@ fn a_replica_is_not_taken_for_a_primary() {
 
 #[test]
 fn every_node_of_a_cluster_is_checked() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     cluster.add_replica(0);
     cluster.nodes[2].call("KEYS *");
     let url = cluster.nodes[0].url();

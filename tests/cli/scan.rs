@@ -94,7 +94,7 @@ fn keys_stay_text_in_a_terminal_and_a_spreadsheet() {
 
 #[test]
 fn it_scans_all_of_a_cluster() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     for key in (0..3).map(|primary| (primary, crate::support::key_in(primary, "a"))) {
         cluster.nodes[key.0].ok(["SET", &key.1, "v"]);
     }

@@ -140,7 +140,7 @@ fn they_are_invisible_behind_a_sentinel_over_tls() {
 
 #[test]
 fn they_are_invisible_on_a_cluster() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     compare(&start(Proxy::before(&cluster.nodes[0])), &cluster.nodes, &ON_A_CLUSTER);
 }
 
@@ -161,7 +161,7 @@ fn felt(redis: &Redis) -> Proxy {
 
 #[test]
 fn each_rule_bites_on_a_cluster() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = felt(&cluster.nodes[0]);
     let mut client = proxy.client();
     for (index, node) in cluster.nodes.iter().enumerate() {

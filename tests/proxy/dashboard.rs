@@ -34,7 +34,7 @@ fn the_overview_and_the_charts_count_what_clients_did() {
 
 #[test]
 fn the_nodes_of_a_cluster_have_their_roles_slots_and_health() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     let replica = cluster.add_replica(1);
     let proxy = Proxy::before(&cluster.nodes[0]).allow_log("").start();
     let nodes = || proxy.json("/api/nodes")["nodes"].as_array().unwrap().clone();

@@ -43,6 +43,23 @@ fn clients_wait_for_a_link_in_order_while_ordinary_requests_go_on() {
     assert_eq!(proxy.metric("redfence_link_waits_total", &[]), 2.0);
 }
 
+#[test]
+fn clients_of_a_cluster_wait_in_order_and_only_for_their_own_node() {
+    let cluster = Cluster::start();
+    let proxy = pooled(&cluster.nodes[0], "max_links: 1, wait: 60s");
+    let queues = [key_in(1, "jobs"), key_in(2, "jobs")];
+    let mut workers: Vec<_> = (0..12).map(|_| proxy.client()).collect();
+    for (place, worker) in workers.iter_mut().enumerate() {
+        worker.send(["BLPOP", &queues[place % 2], "0"]);
+        cluster.nodes[1 + place % 2].wait_for_blocked(1);
+        proxy.wait_for_metric("redfence_waiting_clients", &[], place.saturating_sub(1) as f64);
+    }
+    for place in (1..12).step_by(2).chain((0..12).step_by(2)) {
+        proxy.client().call(format!("RPUSH {} {place}", queues[place % 2]));
+        assert_eq!(workers[place].read().items()[1].text(), place.to_string());
+    }
+}
+
 fn assert_wait_ends_in_loading(proxy: &Proxy) {
     let (mut holder, mut late) = (proxy.client(), proxy.client());
     holder.ok("WATCH key");
@@ -59,7 +76,7 @@ fn assert_wait_ends_in_loading(proxy: &Proxy) {
 fn a_wait_that_finds_no_link_ends_in_loading_and_runs_nothing() {
     let redis = Redis::start();
     assert_wait_ends_in_loading(&pooled(&redis, "max_links: 1, wait: 50ms"));
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     assert_wait_ends_in_loading(&pooled(&cluster.nodes[0], "max_links: 1, wait: 50ms"));
 }
 
@@ -230,9 +247,7 @@ fn a_changed_password_spares_idle_clients_and_a_deleted_user_closes_them() {
 
 #[test]
 fn in_a_cluster_a_changed_password_closes_only_the_client_that_needs_a_new_link() {
-    let Some(cluster) = Cluster::with_args(&["--user", "shop", "on", ">old", "~*", "+@all"]) else {
-        return;
-    };
+    let cluster = Cluster::with_args(&["--user", "shop", "on", ">old", "~*", "+@all"]);
     let proxy = pooled(&cluster.nodes[0], "");
     let (mut settled, mut roaming) = (proxy.client(), proxy.client());
     let get = |node| format!("GET {}", key_in(node, "key"));

@@ -175,7 +175,7 @@ fn a_second_signal_ends_those_that_never_come_to_rest() {
 
 #[test]
 fn a_second_signal_ends_them_on_a_cluster_too() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     assert_the_last_call_loses_nothing(&cluster.nodes[0], patient(&cluster.nodes[0]));
 }
 

@@ -67,7 +67,7 @@ fn one_large_value_or_reply_is_found_in_a_flood() {
 
 #[test]
 fn a_large_reply_is_found_behind_a_cluster() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = start(&cluster.nodes[0]);
     proxy.client().pipeline(&["SETRANGE read 99999 x", "GET a", "GET read", "GET b"]);
     assert_eq!(api(&proxy, "big-keys")["keys"][0]["key"], "read");

@@ -183,9 +183,8 @@ fn a_blocking_move_still_blocks() {
 #[test]
 fn a_blocking_move_gets_its_ttl_though_the_client_has_finished_sending() {
     let (pair, cluster) = (pair(), Cluster::start());
-    let before_cluster =
-        cluster.as_ref().map(|it| Proxy::before(&it.nodes[0]).rules(&usual_rules()).start());
-    for proxy in [&pair.proxy].into_iter().chain(&before_cluster) {
+    let before_cluster = Proxy::before(&cluster.nodes[0]).rules(&usual_rules()).start();
+    for proxy in [&pair.proxy, &before_cluster] {
         let (mut client, mut other) = (proxy.client(), proxy.client());
         other.call("RPUSH {j} a");
         client.send("BLMOVE {j} t:{j} LEFT LEFT 0");
@@ -236,7 +235,7 @@ fn a_write_that_changes_nothing_leaves_an_old_key_and_its_watchers_alone() {
 
 #[test]
 fn a_nil_that_is_the_old_value_is_no_failure() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = Proxy::before(&cluster.nodes[0]).rules(&usual_rules()).start();
     let mut client = proxy.client();
     assert!(client.pipeline(&["WATCH t:1", "SET t:1 v KEEPTTL GET"])[1].is_nil());
@@ -319,7 +318,7 @@ fn a_user_who_may_not_expire_is_told_so_and_writes_nothing() {
 
 #[test]
 fn a_cluster_gives_ttls_and_keeps_quotas() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let rules = usual_rules() + "- { name: small, match: { keys: 'q:*' }, memory: { quota: 1mb } }";
     let proxy = refusing(&cluster.nodes[0]).rules(&rules).start();
     let mut client = proxy.client();

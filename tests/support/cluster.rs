@@ -7,6 +7,8 @@ use super::{Port, Redis, eventually};
 pub use redis_protocol::redis_keyslot as slot_of;
 
 const SLOTS: usize = 16_384;
+/// How far above its port a node has its bus. Redis 6.2 has no setting for it.
+const BUS_DISTANCE: u16 = 10_000;
 
 pub struct Cluster {
     /// The three primaries first, with a third of the slots each.
@@ -16,22 +18,21 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         Self::with_args(&[])
     }
 
-    /// `None` before Redis 7.0, where the bus port cannot be chosen.
-    pub fn with_args(args: &[&str]) -> Option<Self> {
-        Redis::start().at_least(7, 0).then_some(())?;
+    pub fn with_args(args: &[&str]) -> Self {
         let args = args.iter().map(|arg| arg.to_string()).collect();
         let mut cluster = Self { nodes: Vec::new(), bus_ports: Vec::new(), args };
         for index in 0..3 {
             let (node, slots) = (cluster.spawn(), slots_of(index));
             node.ok(format!("CLUSTER SET-CONFIG-EPOCH {}", index + 1));
-            node.ok(format!("CLUSTER ADDSLOTSRANGE {} {}", slots.start, slots.end - 1));
+            let slots: String = slots.map(|slot| format!(" {slot}")).collect();
+            node.ok(format!("CLUSTER ADDSLOTS{slots}"));
         }
         cluster.meet();
-        Some(cluster)
+        cluster
     }
 
     /// Adds a node that owns no slot, and returns its index.
@@ -85,24 +86,18 @@ impl Cluster {
     }
 
     fn spawn(&mut self) -> &Redis {
-        let bus = self.bus_ports.push_mut(Port::reserve()).addr().port().to_string();
-        let mut args = vec![
-            "--cluster-enabled",
-            "yes",
-            "--cluster-port",
-            &bus,
-            "--cluster-require-full-coverage",
-            "no",
-        ];
+        let (port, bus) = Port::reserve_pair(BUS_DISTANCE);
+        self.bus_ports.push(bus);
+        let mut args = vec!["--cluster-enabled", "yes", "--cluster-require-full-coverage", "no"];
         args.extend(self.args.iter().map(String::as_str));
-        self.nodes.push_mut(Redis::with_args(&args))
+        self.nodes.push_mut(Redis::on(port, &args))
     }
 
     /// Introduces every pair, which is quicker than gossip.
     fn meet(&self) {
         for (index, node) in self.nodes.iter().enumerate() {
-            for (other, bus) in self.nodes.iter().zip(&self.bus_ports).take(index) {
-                node.ok(format!("CLUSTER MEET 127.0.0.1 {} {}", other.port(), bus.addr().port()));
+            for other in &self.nodes[..index] {
+                node.ok(format!("CLUSTER MEET 127.0.0.1 {}", other.port()));
             }
         }
         let has_settled = |node: &Redis| {

@@ -17,10 +17,22 @@ pub struct Port(Socket);
 
 impl Port {
     pub fn reserve() -> Self {
+        Self::bind(0).unwrap()
+    }
+
+    /// Two ports, of which the second is `distance` above the first.
+    pub fn reserve_pair(distance: u16) -> (Self, Self) {
+        let pair = |low: Self| Some((Self::bind(low.addr().port().checked_add(distance)?)?, low));
+        let (high, low) = std::iter::repeat_with(Self::reserve).find_map(pair).unwrap();
+        (low, high)
+    }
+
+    fn bind(port: u16) -> Option<Self> {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into()).ok()?;
+        // Only now, or it could have taken a port that another test has reserved.
         socket.set_reuse_address(true).unwrap();
-        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
-        Self(socket)
+        Some(Self(socket))
     }
 
     pub fn addr(&self) -> SocketAddr {

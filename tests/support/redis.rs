@@ -23,10 +23,14 @@ impl Redis {
 
     /// Starts with further settings, such as `["--requirepass", "secret"]`.
     pub fn with_args(args: &[&str]) -> Self {
+        Self::on(Port::reserve(), args)
+    }
+
+    pub fn on(port: Port, args: &[&str]) -> Self {
         let password = args.iter().skip_while(|arg| **arg != "--requirepass").nth(1);
         let mut redis = Self {
             process: None,
-            port: Port::reserve(),
+            port,
             args: args.iter().map(|arg| arg.to_string()).collect(),
             password: password.map(|password| password.to_string()),
             dir: TempDir::new().unwrap(),

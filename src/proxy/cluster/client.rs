@@ -157,7 +157,7 @@ impl Client {
 
     /// False if there was nothing to deliver.
     #[inline]
-    fn deliver_finished(&mut self, hub: &mut Hub) -> bool {
+    pub(super) fn deliver_finished(&mut self, hub: &mut Hub) -> bool {
         let mut any = false;
         while let Some(reply) = self.router.as_mut().and_then(|router| router.finish_job()) {
             if matches!(self.owed.front(), Some(Entry::Confirm(_))) {

@@ -92,7 +92,7 @@ impl Router {
         self.lanes.iter().any(|lane| lane.warming)
     }
 
-    pub(super) fn waits_for_link(&self) -> bool {
+    pub(in crate::proxy) fn waits_for_link(&self) -> bool {
         self.lanes.iter().any(|lane| lane.waiting_since.is_some())
     }
 
@@ -143,7 +143,7 @@ impl Router {
             }
             Err(_) if lane.is_replica => lane.rest(hub.now()),
             Err(error) if error.kind() == std::io::ErrorKind::QuotaExceeded => {
-                self.failure = hub.retry_for_link(owner.key, &mut lane.waiting_since);
+                self.failure = hub.queue_router(owner.key, &lane.node, &mut lane.waiting_since);
                 self.stalled |= self.failure.is_none();
             }
             Err(error) => {

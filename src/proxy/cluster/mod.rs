@@ -2,7 +2,7 @@
 //!
 //! In front of a cluster, a client's link is [`ROUTED`]. What is sent there goes to the client's
 //! [`Router`], which sends each request to the nodes that it concerns, follows redirects, and hands
-//! back whole replies in order. The rest of the proxy does not know.
+//! back replies in order. The rest of the proxy does not know.
 //!
 //! ```text
 //! requests ──plan──> job ──┬─> part ──> lane ──> link to a node ─┐
@@ -17,6 +17,7 @@ mod plan;
 mod pubsub;
 mod receive;
 mod redirected;
+mod stream;
 mod transaction;
 
 use std::collections::VecDeque;
@@ -53,6 +54,8 @@ pub(super) struct Router {
     landed: usize,
     /// Where the search for the last reply's part ended, and on which link.
     bookmark: (LinkKey, usize),
+    /// The link whose reply is being passed on piece by piece, if there is one.
+    stream: LinkKey,
     lanes: Vec<Lane>,
     /// Whether the lanes have links of the client's own.
     own: bool,
@@ -191,6 +194,7 @@ impl Router {
             flying: 0,
             landed: 0,
             bookmark: Default::default(),
+            stream: LinkKey::default(),
             lanes: Vec::new(),
             own: false,
             stalled: false,

@@ -276,7 +276,7 @@ impl Router {
     }
 
     #[inline]
-    fn pop_job(&mut self) {
+    pub(super) fn pop_job(&mut self) {
         let Some(job) = self.jobs.pop_front() else { return };
         (0..job.parts).for_each(|_| drop(self.parts.pop_front()));
         self.bookmark.1 = self.bookmark.1.saturating_sub(job.parts);

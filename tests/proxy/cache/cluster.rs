@@ -6,7 +6,7 @@ use crate::support::{Cluster, Proxy, eventually, key_in, slot_of};
 
 #[test]
 fn entries_follow_their_keys_from_node_to_node() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = Proxy::before(&cluster.nodes[0]).rules(CACHED).start();
     let mut client = proxy.client();
     let [a, b, absent] = [key_in(0, "shop:a"), key_in(1, "shop:b"), key_in(0, "shop:absent")];
@@ -34,7 +34,7 @@ fn entries_follow_their_keys_from_node_to_node() {
 
 #[test]
 fn a_dead_node_is_stale_until_its_replica_takes_over() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     let replica = cluster.add_replica(1);
     let proxy = losing(&cluster.nodes[0]).rules(STALE).start();
     let mut client = proxy.client();

@@ -35,7 +35,7 @@ fn time_in_redis_is_put_down_to_the_client_and_its_commands() {
     slow_script(&proxy);
     assert!(!proxy.get("/api/slowlog").body.contains("BLPOP"));
 
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     slow_script(&before(&cluster.nodes[0]).config(CONFIG).start());
 }
 

@@ -72,7 +72,7 @@ fn a_subscriber_that_does_not_read_is_closed_even_if_redis_has_no_limit() {
 
 #[test]
 fn all_end_the_same_way_in_front_of_a_cluster() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let start = || before(&cluster.nodes[0]).start();
     pipeline_of_large_replies(&start(), &cluster.nodes[1], &key_in(1, "big"));
     super::pipelines::write_all_and_then_read(&start(), &cluster.nodes[0]);
@@ -128,22 +128,46 @@ fn a_client_past_its_budget_is_closed_and_so_is_the_worst_of_many() {
 
 #[test]
 fn the_largest_reply_waits_in_redis_and_others_take_another_link() {
-    const LEN: usize = 512 * MIB;
     let redis = Redis::start();
-    let proxy = before(&redis).start();
-    assert_eq!(redis.call(format!("SETRANGE huge {} x", LEN - 1)).int(), LEN as i64);
-    let (mut reader, mut other) = (named(&proxy, "reader"), proxy.client());
-    other.call("PING");
-    reader.send("GET huge");
-    finding(&proxy, "stalled", "reader");
-    assert_eq!(other.call("INCR n").int(), 1);
+    largest_reply(&before(&redis).start(), &redis, "huge");
+}
+
+#[test]
+fn the_largest_reply_waits_in_a_node_of_a_cluster_too() {
+    let cluster = Cluster::start();
+    largest_reply(&before(&cluster.nodes[0]).start(), &cluster.nodes[1], &key_in(1, "huge"));
+}
+
+#[test]
+fn a_reply_that_a_cluster_gives_early_counts_towards_the_budget() {
+    let cluster = Cluster::start();
+    let config = "clients: { total_buffer: 16mb }";
+    let proxy = before(&cluster.nodes[0]).config(config).allow_log(CLOSED).start();
+    let (late, early) = (key_in(1, "late"), key_in(2, "early"));
+    cluster.nodes[2].call(format!("SETRANGE {early} {} x", 64 * MIB));
+    let mut reader = named(&proxy, "reader");
+    reader.call(["EXISTS", &late, &early]);
+    cluster.nodes[1].freeze();
+    reader.send_raw(pipeline(&[["GET", &late], ["GET", &early]]));
+    assert!(says(&finding(&proxy, "over_budget", "reader")["detail"], "clients.total_buffer"));
+    assert_eq!(proxy.client().call(["STRLEN", &early]).int(), 64 * MIB as i64 + 1);
+}
+
+fn largest_reply(proxy: &Proxy, redis: &Redis, key: &str) {
+    const LEN: usize = 512 * MIB;
+    assert_eq!(redis.call(format!("SETRANGE {key} {} x", LEN - 1)).int(), LEN as i64);
+    let (mut reader, mut other) = (named(proxy, "reader"), proxy.client());
+    other.call(["EXISTS", key]);
+    reader.send_raw(pipeline(&[["GET", key], ["EXISTS", key]]));
+    finding(proxy, "stalled", "reader");
+    assert_eq!(other.call(format!("INCR {key}:n")).int(), 1);
 
     let frame = format!("${LEN}\r\n").len() + LEN + 2;
     let all_but_the_end = reader.stream().take(frame as u64 - 3);
     let mut source = std::io::BufReader::with_capacity(MIB, all_but_the_end);
     std::io::copy(&mut source, &mut std::io::sink()).unwrap();
     reader.half_close();
-    assert_eq!(reader.read_to_close(), "x\r\n");
+    assert_eq!(reader.read_to_close(), "x\r\n:1\r\n");
     assert!(proxy.process.peak_rss() < 64 * MIB as u64);
 }
 

@@ -5,11 +5,11 @@ use std::net::TcpListener;
 
 use super::before;
 use crate::NO_RULES;
-use crate::support::{Cluster, Proxy, eventually, key_in, pipeline, slot_of};
+use crate::support::{Cluster, Proxy, Redis, eventually, key_in, pipeline, slot_of};
 
 #[test]
 fn no_link_keeps_what_its_client_does_not_know_of() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = Proxy::before(&cluster.nodes[0]).args(&["--workers", "1"]).start();
     let (near, far) = (key_in(0, "k"), key_in(1, "k"));
 
@@ -51,7 +51,7 @@ fn no_link_keeps_what_its_client_does_not_know_of() {
 
 #[test]
 fn a_wait_neither_takes_a_link_of_another_client_nor_goes_round_in_circles() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = Proxy::before(&cluster.nodes[0]).args(&["--workers", "1"]).start();
     let (mut writer, mut blocked, queue) = (proxy.client(), proxy.client(), key_in(0, "queue"));
     writer.pipeline(&[format!("RPUSH {queue} x"), format!("BLPOP {queue} 0")]);
@@ -64,6 +64,9 @@ fn a_wait_neither_takes_a_link_of_another_client_nor_goes_round_in_circles() {
 
 #[test]
 fn a_redirect_is_followed_only_to_a_member_of_the_cluster() {
+    if !Redis::start().at_least(7, 0) {
+        return;
+    }
     let named = [
         "--cluster-announce-hostname",
         "localhost",
@@ -72,7 +75,7 @@ fn a_redirect_is_followed_only_to_a_member_of_the_cluster() {
         "--enable-debug-command",
         "local",
     ];
-    let Some(mut cluster) = Cluster::with_args(&named) else { return };
+    let mut cluster = Cluster::with_args(&named);
     let newcomer = cluster.add_node();
     let proxy = before(&cluster).rules(NO_RULES).start();
     let (mut client, mut tracker, key) = (proxy.client(), proxy.client(), key_in(1, "k"));
@@ -97,7 +100,7 @@ fn a_redirect_is_followed_only_to_a_member_of_the_cluster() {
 
 #[test]
 fn commands_that_ran_outside_their_transaction_are_not_said_to_be_discarded() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = before(&cluster).start();
     cluster.nodes[1].ok("ACL SETUSER default -multi -exec");
     let (mut client, key) = (proxy.client(), key_in(1, "k"));
@@ -108,7 +111,7 @@ fn commands_that_ran_outside_their_transaction_are_not_said_to_be_discarded() {
 
 #[test]
 fn the_node_in_the_url_may_forget_the_cluster() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = before(&cluster).start();
     cluster.nodes[0].ok("CLUSTER RESET");
     eventually("another node is asked", || cluster.nodes[1].calls("cluster|slots") > 0);

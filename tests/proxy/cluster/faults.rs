@@ -9,7 +9,7 @@ fn losing(cluster: &Cluster) -> ProxyBuilder {
 
 #[test]
 fn a_dead_node_fails_only_its_own_keys() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     let rules = "rules: [{ name: brief, match: { keys: ['*brief'] }, ttl: { default: 1h } }]";
     let proxy = losing(&cluster).rules(rules).start();
     let (mut client, mut stuck) = (proxy.client(), proxy.client());
@@ -48,7 +48,7 @@ fn a_dead_node_fails_only_its_own_keys() {
 
 #[test]
 fn a_replica_serves_chosen_reads_and_then_takes_over() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     let replica = cluster.add_replica(0);
     let rules = "rules:\n- { name: stale, match: { keys: ['*feed'] }, read_from: replica }";
     let proxy = losing(&cluster).rules(rules).start();
@@ -73,7 +73,7 @@ fn a_replica_serves_chosen_reads_and_then_takes_over() {
 
 #[test]
 fn a_frozen_node_does_not_keep_back_the_replies_ahead_of_its_own() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = losing(&cluster).start();
     let mut client = proxy.client();
     let requests = [1, 2].map(|primary| format!("INCR {}", key_in(primary, "n")));

@@ -8,7 +8,7 @@ use crate::support::{Cluster, eventually, key_in, pipeline, slot_of};
 
 #[test]
 fn resharding_under_pipelined_increments_loses_and_reorders_none() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     let newcomer = cluster.add_node();
     let proxy = before(&cluster).start();
     let is_done = AtomicBool::new(false);
@@ -62,7 +62,7 @@ fn resharding_under_pipelined_increments_loses_and_reorders_none() {
 
 #[test]
 fn a_half_moved_slot_keeps_the_order_on_its_keys() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = before(&cluster).start();
     let (mut client, mut watcher) = (proxy.client(), proxy.client());
     let (gone, left) = (key_in(0, "gone"), key_in(0, "left"));
@@ -99,7 +99,7 @@ fn a_half_moved_slot_keeps_the_order_on_its_keys() {
 
 #[test]
 fn a_script_whose_error_reads_like_a_redirect_runs_once() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = before(&cluster).rules("extends: none").start();
     let (mut client, key, other) = (proxy.client(), key_in(0, "runs"), key_in(0, "other"));
     let (slot, member) = (slot_of(key.as_bytes()), cluster.nodes[1].addr());
@@ -150,7 +150,7 @@ fn a_script_whose_error_reads_like_a_redirect_runs_once() {
 
 #[test]
 fn a_write_that_was_turned_away_never_runs_after_a_later_one() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = before(&cluster).start();
     let (mut client, node, key) = (proxy.client(), &cluster.nodes[1], key_in(1, "key"));
     let slot = slot_of(key.as_bytes());

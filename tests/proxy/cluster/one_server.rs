@@ -41,7 +41,7 @@ fn random_request(random: &mut fastrand::Rng) -> Vec<String> {
 
 #[test]
 fn random_pipelines_get_the_replies_of_one_server() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let single = Redis::start();
     for (seed, pooling) in [(1, "shared"), (2, "shared"), (3, "dedicated")] {
         let proxy = before(&cluster).args(&["--pooling", pooling]).start();
@@ -66,7 +66,7 @@ fn random_pipelines_get_the_replies_of_one_server() {
 
 #[test]
 fn what_concerns_all_keys_covers_all_primaries() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let keys: BTreeSet<_> =
         (0..300).map(|index| format!("{}:{index}", ["cache", "job"][index % 2])).collect();
     let scoped = "rules:\n- { name: own, match: { commands: [FLUSHALL] }, action: rewrite, scope: 'cache:*' }";
@@ -94,10 +94,11 @@ fn what_concerns_all_keys_covers_all_primaries() {
 
     let sha = client.call(["SCRIPT", "LOAD", "return redis.call(ARGV[1], KEYS[1])"]).text();
     let library = "#!lua name=lib\nredis.register_function('bump', function(keys) return redis.call('incr', keys[1]) end)";
-    assert_eq!(client.call(["FUNCTION", "LOAD", library]).text(), "lib");
+    let has_functions = cluster.nodes[0].at_least(7, 0);
+    assert!(!has_functions || client.call(["FUNCTION", "LOAD", library]).text() == "lib");
     for key in (0..3).map(|primary| key_in(primary, "n")) {
         assert_eq!(client.call(["EVALSHA", &sha, "1", &key, "incr"]).int(), 1);
-        assert_eq!(client.call(["FCALL", "bump", "1", &key]).int(), 2);
+        assert!(!has_functions || client.call(["FCALL", "bump", "1", &key]).int() == 2);
         client.call(["EVALSHA", &sha, "1", &key, "flushdb"]).assert_refused();
     }
     assert_eq!(client.call(["SCRIPT", "EXISTS", &sha]).items()[0].int(), 1);
@@ -116,7 +117,7 @@ fn what_concerns_all_keys_covers_all_primaries() {
 
 #[test]
 fn no_reply_tells_where_a_node_is() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     cluster.add_replica(0);
     let proxy = before(&cluster).rules(NO_RULES).start();
     let mut client = proxy.client();
@@ -155,7 +156,7 @@ fn no_reply_tells_where_a_node_is() {
 
 #[test]
 fn a_cluster_with_a_password_is_found_through_its_first_client() {
-    let Some(cluster) = Cluster::with_args(&["--requirepass", "secret"]) else { return };
+    let cluster = Cluster::with_args(&["--requirepass", "secret"]);
     let proxy = before(&cluster).allow_log("slot map").start();
     let mut client = proxy.client();
     client.call("GET k").assert_error("NOAUTH");

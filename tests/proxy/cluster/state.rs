@@ -5,7 +5,7 @@ use crate::support::{Cluster, eventually, key_in, slot_of};
 
 #[test]
 fn blocked_clients_wait_on_the_right_node() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = before(&cluster).start();
     let (mut worker, mut other, queue) = (proxy.client(), proxy.client(), key_in(2, "queue"));
     let (id, after) = (worker.call("CLIENT ID").int(), key_in(0, "after"));
@@ -37,9 +37,9 @@ fn blocked_clients_wait_on_the_right_node() {
 
 #[test]
 fn subscribers_hear_every_node() {
-    let Some(cluster) = Cluster::with_args(&["--notify-keyspace-events", "E$"]) else { return };
+    let cluster = Cluster::with_args(&["--notify-keyspace-events", "E$"]);
     let proxy = before(&cluster).start();
-    let mut publisher = proxy.client();
+    let (mut publisher, has_shard_channels) = (proxy.client(), cluster.nodes[0].at_least(7, 0));
     for hello in ["HELLO 2", "HELLO 3"] {
         let mut subscriber = proxy.client();
         subscriber.call(hello);
@@ -52,28 +52,34 @@ fn subscribers_hear_every_node() {
         assert_eq!(subscriber.read().items()[2].text(), "hello");
 
         let names: Vec<_> = (0..3).map(|primary| key_in(primary, "c")).collect();
-        subscriber.send(format!("SSUBSCRIBE {}", names.join(" ")));
-        assert_eq!(counts(subscriber.read_many(3)), [1, 2, 3]);
+        if has_shard_channels {
+            subscriber.send(format!("SSUBSCRIBE {}", names.join(" ")));
+            assert_eq!(counts(subscriber.read_many(3)), [1, 2, 3]);
+            assert_eq!(publisher.call("PUBSUB SHARDCHANNELS").items().len(), 3);
+        }
         for name in &names {
             publisher.ok(["SET", name, "v"]);
             assert_eq!(&subscriber.read().items()[2].text(), name);
-            assert_eq!(publisher.call(["SPUBLISH", name, "shard"]).int(), 1);
-            assert_eq!(subscriber.read().items()[2].text(), "shard");
+            if has_shard_channels {
+                assert_eq!(publisher.call(["SPUBLISH", name, "shard"]).int(), 1);
+                assert_eq!(subscriber.read().items()[2].text(), "shard");
+            }
         }
-        assert_eq!(publisher.call("PUBSUB SHARDCHANNELS").items().len(), 3);
         assert_eq!(subscriber.call(["GET", &names[2]]).is_error(), hello == "HELLO 2");
 
         subscriber.send("UNSUBSCRIBE");
         assert_eq!(counts(subscriber.read_many(2)), [1, 0]);
-        subscriber.send("SUNSUBSCRIBE");
-        assert_eq!(counts(subscriber.read_many(3)), [2, 1, 0]);
+        if has_shard_channels {
+            subscriber.send("SUNSUBSCRIBE");
+            assert_eq!(counts(subscriber.read_many(3)), [2, 1, 0]);
+        }
         assert_eq!(subscriber.call(["GET", &names[2]]).text(), "v");
     }
 }
 
 #[test]
 fn invalidations_come_from_every_node() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = before(&cluster).start();
     let (mut writer, mut tracker, mut listener, mut redirected) =
         (proxy.client(), proxy.client(), proxy.client(), proxy.client());
@@ -104,7 +110,7 @@ fn invalidations_come_from_every_node() {
 
 #[test]
 fn wait_asks_each_node_that_was_written_to() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     let replica = cluster.add_replica(1);
     let proxy = before(&cluster).start();
     let key = key_in(1, "k");
@@ -135,7 +141,7 @@ fn wait_asks_each_node_that_was_written_to() {
 
 #[test]
 fn a_script_is_killed_on_whichever_node_runs_it() {
-    let Some(cluster) = Cluster::with_args(&["--lua-time-limit", "10"]) else { return };
+    let cluster = Cluster::with_args(&["--lua-time-limit", "10"]);
     let proxy = before(&cluster).start();
     let mut runner = proxy.client();
     runner.send(["EVAL", "while true do end", "1", &key_in(2, "k")]);

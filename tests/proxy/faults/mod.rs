@@ -72,7 +72,7 @@ fn one_server_never_gives_a_wrong_answer() {
 
 #[test]
 fn a_cluster_never_gives_a_wrong_answer() {
-    Servers::cluster().into_iter().for_each(endure);
+    endure(Servers::cluster());
 }
 
 fn endure(mut servers: Servers) {

@@ -35,11 +35,11 @@ impl Servers {
         Self::Single(Redis::with_args(&DURABLE))
     }
 
-    pub fn cluster() -> Option<Self> {
+    pub fn cluster() -> Self {
         let by_hand = ["--cluster-replica-no-failover", "yes"];
-        let mut cluster = Cluster::with_args(&[&DURABLE[..], &by_hand].concat())?;
+        let mut cluster = Cluster::with_args(&[&DURABLE[..], &by_hand].concat());
         let replica = cluster.add_replica(0);
-        Some(Self::Cluster(cluster, [0, replica]))
+        Self::Cluster(cluster, [0, replica])
     }
 
     pub fn nodes(&self) -> &[Redis] {

@@ -131,7 +131,7 @@ fn a_write_in_flight_beside_a_probe_is_never_called_unsent() {
 
 #[test]
 fn a_cluster_is_probed_on_each_keys_node() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let proxy = limiting(Proxy::before(&cluster.nodes[0]), LIMITS).start();
     let mut client = proxy.client();
     let keys = [0, 1, 2].map(|primary| format!("h{}", key_in(primary, "k")));
