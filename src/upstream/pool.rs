@@ -69,8 +69,12 @@ impl Pool {
 
     /// Ends the links to nodes that `topology` lacks. Returns those that must fail at once.
     pub fn set_topology(&mut self, topology: Arc<Topology>, now: Instant) -> Vec<LinkKey> {
+        // A link that was opening as the cluster was found would carry requests past the router.
+        let is_found = topology.is_cluster() && !self.topology.is_cluster();
         self.topology = topology;
-        let departed = self.links.iter().filter(|(_, link)| is_misplaced(link, &self.topology));
+        let departed = self.links.iter().filter(|(_, link)| {
+            is_misplaced(link, &self.topology) || (is_found && link.role != Role::Gate)
+        });
         let mut departed: Vec<_> = departed.map(|(key, _)| key).collect();
         departed.retain(|&key| {
             let link = &mut self.links[key];

@@ -114,6 +114,8 @@ fn the_node_in_the_url_may_forget_the_cluster() {
     let cluster = Cluster::start();
     let proxy = before(&cluster).start();
     cluster.nodes[0].ok("CLUSTER RESET");
-    eventually("another node is asked", || cluster.nodes[1].calls("cluster|slots") > 0);
+    eventually("another node is asked", || {
+        cluster.nodes[1].call("CLIENT LIST").text().contains("cmd=cluster")
+    });
     proxy.client().ok(["SET", &key_in(2, "k"), "v"]);
 }
