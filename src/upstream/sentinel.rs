@@ -2,11 +2,12 @@
 //!
 //! Each sentinel is asked regularly, whenever it announces a change, and whenever the primary is in
 //! doubt. Every failover raises an epoch, so a sentinel that missed one cannot lead the proxy back.
+//! Sentinels that are set up anew count from zero again, so a dead one's answer must not stand for ever.
 
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -25,6 +26,8 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(400);
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How long the first choice waits for slow sentinels, since a fast one may be out of date.
 const FIRST_ROUND: Duration = Duration::from_millis(500);
+/// How long a silent sentinel's answer stands in any case. The others hear of a failover within 2 s.
+const LEAST_LIFE: Duration = Duration::from_secs(5);
 /// The leader of a failover announces the first well before the second.
 const EVENTS: [&str; 3] = ["SUBSCRIBE", "+promoted-slave", "+switch-master"];
 
@@ -36,8 +39,9 @@ struct Opinion {
 
 #[derive(Clone, Default)]
 struct Report {
-    /// It outlasts the sentinel's silence.
     opinion: Option<Opinion>,
+    /// Since when it could not be asked.
+    silent_since: Option<Instant>,
     /// Why it could not be asked the last time.
     complaint: Option<String>,
 }
@@ -66,10 +70,27 @@ pub(super) async fn follow(
     let upstream = upstream.clone();
     elect(&upstream, &mut reports);
     tokio::spawn(async move {
+        let mut down_since = None;
         while reports.changed().await.is_ok() {
+            let (now, is_down) = (Instant::now(), upstream.topology().home().is_down());
+            down_since = is_down.then(|| down_since.unwrap_or(now));
+            sender.send_if_modified(|reports| forget_the_dead(reports, down_since, now));
             elect(&upstream, &mut reports);
         }
     });
+}
+
+/// Drops the answers of sentinels that have long been silent, if most others answer or the primary
+/// is long gone too. A few that were cut off during a failover must not outvote them otherwise.
+fn forget_the_dead(reports: &mut [Report], down_since: Option<Instant>, now: Instant) -> bool {
+    let is_long = |since: Option<Instant>| since.is_some_and(|since| now - since >= LEAST_LIFE);
+    let answering = reports.iter().filter(|it| it.opinion.is_some() && it.complaint.is_none());
+    let needed = if is_long(down_since) { 1 } else { reports.len() / 2 + 1 };
+    if answering.count() < needed {
+        return false;
+    }
+    let dead = reports.iter_mut().filter(|report| is_long(report.silent_since));
+    dead.filter_map(|report| report.opinion.take()).count() > 0
 }
 
 /// The old primary is left at once. Whether the new one really is one, each link checks for itself.
@@ -148,10 +169,11 @@ impl Sentinel {
         self.reports.send_modify(|reports| {
             let report = &mut reports[self.place];
             match outcome {
-                Ok(opinion) => *report = Report { opinion: Some(opinion), complaint: None },
+                Ok(opinion) => *report = Report { opinion: Some(opinion), ..Report::default() },
                 Err(reason) if report.complaint.as_ref() != Some(&reason) => {
                     tracing::warn!(sentinel = %self.node, reason, "cannot ask a sentinel");
                     report.complaint = Some(reason);
+                    report.silent_since.get_or_insert_with(Instant::now);
                 }
                 Err(_) => {}
             }
@@ -166,4 +188,30 @@ fn read_epoch(reply: &[u8]) -> Option<i64> {
 fn read_address(reply: &[u8]) -> Option<Endpoint> {
     let mut parts = frame::aggregate(reply)?.1.map(|part| str::from_utf8(frame::text(part)?).ok());
     Some(Endpoint { host: parts.next()??.into(), port: parts.next()??.parse().ok()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dead_sentinel_is_outvoted_only_by_most_others_or_once_its_primary_is_gone() {
+        let start = Instant::now();
+        let report = |silent_since: Option<Instant>| Report {
+            opinion: Some(Opinion { epoch: 1, primary: Endpoint { host: "a".into(), port: 1 } }),
+            complaint: silent_since.map(|_| "refused".into()),
+            silent_since,
+        };
+        let forgets = |silences: &[Option<Instant>], down_since, after| {
+            let mut reports: Vec<_> = silences.iter().copied().map(report).collect();
+            forget_the_dead(&mut reports, down_since, start + after)
+        };
+        let (dead, alive) = (Some(start), None);
+        assert!(forgets(&[dead, alive, alive], None, LEAST_LIFE));
+        assert!(!forgets(&[dead, alive, alive], None, LEAST_LIFE / 2));
+        assert!(!forgets(&[dead, dead, alive], None, LEAST_LIFE * 1000));
+        assert!(forgets(&[dead, dead, alive], Some(start), LEAST_LIFE));
+        assert!(!forgets(&[dead, dead, alive], Some(start + LEAST_LIFE), LEAST_LIFE));
+        assert!(!forgets(&[dead, dead, dead], Some(start), LEAST_LIFE));
+    }
 }

@@ -121,6 +121,21 @@ fn a_sentinel_that_missed_a_failover_is_not_believed() {
 }
 
 #[test]
+fn a_dead_sentinel_does_not_keep_the_proxy_with_a_dead_primary() {
+    let (mut old, new) = (Redis::start(), Redis::start());
+    let mut retired = Sentinel::watch(&old, "sentinel config-epoch main 3");
+    let rebuilt = Sentinel::watch(&new, "");
+    let proxy = following(&format!("redis+sentinel://{},{}/main", retired.addr(), rebuilt.addr()));
+    let proxy = proxy.start();
+    wait_until_served_by(&mut proxy.client(), &old);
+
+    retired.stop();
+    old.stop();
+    proxy.wait_for_metric("redfence_open_breakers", &[], 1.0);
+    wait_until_served_by(&mut proxy.client(), &new);
+}
+
+#[test]
 fn the_proxy_starts_before_its_sentinel_and_logs_in_to_it() {
     let redis = Redis::start();
     let mut sentinel = Sentinel::watch(&redis, "requirepass sentinel-secret");
