@@ -5,7 +5,6 @@ mod refusals;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -18,9 +17,6 @@ use crate::rules::units::Percent;
 use crate::upstream::{ClusterWatch, Survey, Surveyor, Upstream};
 use output::Format;
 use refusals::Refusals;
-
-/// How long the server may go without finishing a step.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,8 +61,6 @@ struct Tally<'a> {
     census: Census,
     refusals: Refusals<'a>,
     progress: ProgressBar,
-    /// Changes with each page.
-    pulse: tokio::sync::watch::Sender<()>,
 }
 
 impl Surveyor for Tally<'_> {
@@ -80,7 +74,6 @@ impl Surveyor for Tally<'_> {
             self.refusals.add(found);
         }
         self.progress.inc(page.len() as u64);
-        self.pulse.send_replace(());
     }
 }
 
@@ -96,24 +89,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "{spinner} {human_pos} keys"
     };
     let progress = ProgressBar::new(0).with_style(ProgressStyle::with_template(bar)?);
-    let (pulse, mut pulses) = tokio::sync::watch::channel(());
     let mut tally = Tally {
         census: Census::new(top),
         refusals: Refusals::new(&rules, &args.user, top),
         progress,
-        pulse,
     };
 
-    let result = common::block_on(async {
-        let watchdog = async {
-            while tokio::time::timeout(PATIENCE, pulses.changed()).await.is_ok() {}
-            bail!("it has not answered for {PATIENCE:?}")
-        };
-        tokio::select! {
-            result = scan(config, &args, &mut tally) => result,
-            result = watchdog => result,
-        }
-    });
+    let result = common::block_on(scan(config, &args, &mut tally));
     tally.progress.finish_and_clear();
     result.context(failure)?;
     output::print(&tally.census, &tally.refusals.finish(), 2 * top, args.format)?;
