@@ -103,6 +103,11 @@ impl Process {
         self.status_bytes("VmRSS:")
     }
 
+    /// The part of that which is not its program's file.
+    pub fn anonymous_rss(&self) -> u64 {
+        self.status_bytes("RssAnon:")
+    }
+
     /// The most resident memory that it has had, in bytes.
     pub fn peak_rss(&self) -> u64 {
         self.status_bytes("VmHWM:")

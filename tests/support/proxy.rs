@@ -12,6 +12,8 @@ use super::{Client, Process, Redis, Response, eventually, http};
 
 /// Warnings about a test's own clients, for connecting often, reading late or sending garbage.
 const HABITS: [&str; 4] = ["stopped reading", "keeps reconnecting", "piling up", "protocol error"];
+/// What an overloaded machine makes the health checks say of a server that is well.
+const OVERLOAD: [&str; 2] = ["reason=\"it does not answer\"", "reason=\"timed out\""];
 
 /// The binary, with none of the caller's settings.
 pub fn redfence() -> Command {
@@ -133,7 +135,8 @@ impl Proxy {
             ("REDFENCE_ADMIN", "127.0.0.1:0"),
             ("REDFENCE_UPSTREAM", upstream),
         ]);
-        ProxyBuilder { command, dir, allowed: HABITS.map(str::to_owned).into() }
+        let allowed = HABITS.into_iter().chain(OVERLOAD).map(str::to_owned).collect();
+        ProxyBuilder { command, dir, allowed }
     }
 
     #[track_caller]

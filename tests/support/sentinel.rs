@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
-use super::{Client, Port, Process, Redis, eventually};
+use super::{Client, Port, Process, Redis, Reply, Words, eventually};
 
 pub struct Sentinel {
     process: Option<Process>,
@@ -56,12 +56,21 @@ impl Sentinel {
         eventually(&format!("the sentinel logs {event}"), || process.output().contains(event));
     }
 
+    #[track_caller]
+    pub fn call(&self, request: impl Words) -> Reply {
+        Client::connect(self.addr()).call(request)
+    }
+
+    pub fn primary_port(&self) -> u16 {
+        self.call("SENTINEL GET-MASTER-ADDR-BY-NAME main").items()[1].text().parse().unwrap()
+    }
+
     /// Promotes the replica, and returns once the sentinel knows that it has.
     pub fn fail_over(&self) {
-        let mut client = Client::connect(self.addr());
+        let old = self.primary_port();
         eventually("the sentinel has a replica", || {
-            client.call("SENTINEL FAILOVER main") == "+OK\r\n"
+            self.call("SENTINEL FAILOVER main") == "+OK\r\n"
         });
-        self.wait_for_event("+promoted-slave");
+        eventually("the replica is promoted", || self.primary_port() != old);
     }
 }

@@ -10,19 +10,19 @@ use std::time::Duration;
 use fastrand::Rng;
 use socket2::SockRef;
 
-use super::Run;
-use super::journal::{Fate, Journal};
+use super::journal::{Fate, Journal, key};
 use super::plan::{Expected, Planner, Step};
+use super::run::Run;
 use crate::support::{Client, Reply, encode};
 
 /// Each says that the command did not run. No other error may come.
-const ERRORS: [&str; 5] =
-    ["-LOADING", "-NOPERM redfence", "-CLUSTERDOWN", "-EXECABORT", "-UNBLOCKED"];
+const ERRORS: [&str; 6] =
+    ["LOADING ", "NOPERM redfence", "CLUSTERDOWN ", "EXECABORT ", "UNBLOCKED ", "READONLY "];
 
 pub struct Actor<'a> {
     run: &'a Run,
     random: Rng,
-    journal: Journal,
+    pub journal: Journal,
     connection: usize,
     db: usize,
     is_subscribed: bool,
@@ -34,7 +34,7 @@ impl<'a> Actor<'a> {
         Self {
             run,
             random: Rng::with_seed(run.seed << 16 | client as u64),
-            journal: Journal { client, databases: run.databases, writes: Vec::new() },
+            journal: Journal { client, writes: Vec::new() },
             connection: 0,
             db: 0,
             is_subscribed: false,
@@ -42,22 +42,23 @@ impl<'a> Actor<'a> {
         }
     }
 
-    pub fn act(mut self, proxy: SocketAddr) -> Journal {
-        while !self.run.is_over.load(Relaxed) {
+    pub fn act(&mut self, proxy: SocketAddr) {
+        while !self.run.is_over() {
             (self.connection, self.db, self.is_subscribed) = (self.connection + 1, 0, false);
             if let Err(error) = self.use_connection(Client::connect(proxy)) {
                 assert_ne!(error.kind(), ErrorKind::WouldBlock, "{error}: a client hangs");
             }
         }
-        self.journal
     }
 
     fn use_connection(&mut self, mut client: Client) -> io::Result<()> {
         let hello = ["PING", "HELLO 3", "HELLO 2 SETNAME actor"][self.random.usize(..3)];
         client.try_call(hello)?;
-        while !self.run.is_over.load(Relaxed) {
-            // Leaves the cores to the other tests.
-            thread::sleep(Duration::from_millis(self.random.u64(..10)));
+        while !self.run.is_over() {
+            if !self.run.is_long() {
+                // Leaves the cores to the other tests.
+                thread::sleep(Duration::from_millis(self.random.u64(..10)));
+            }
             let Self { run, connection, db, .. } = *self;
             let (random, journal) = (&mut self.random, &mut self.journal);
             let steps = Planner { run, random, journal, connection, db, steps: vec![] }.pipeline();
@@ -66,7 +67,9 @@ impl<'a> Actor<'a> {
                 2 => {
                     self.send(&client, &steps, b"")?;
                     client.stream().shutdown(Shutdown::Write)?;
-                    return self.receive(&mut client, &steps).map(drop);
+                    self.receive(&mut client, &steps)?;
+                    let reply = self.next_reply(&mut client)?;
+                    panic!("{reply:?} came after the last reply");
                 }
                 // In two halves, so that a transaction or a subscription stays open in between.
                 3..12 => {
@@ -92,7 +95,7 @@ impl<'a> Actor<'a> {
         let mut last = encode(&steps[count].request);
         last.truncate(self.random.usize(..last.len()));
         if self.random.bool() {
-            last = encode(["BLPOP", &self.journal.key("empty", 0), "0"]);
+            last = encode(["BLPOP", &key(self.journal.client, "empty", 0), "0"]);
         }
         SockRef::from(client.stream()).set_linger(self.random.bool().then_some(Duration::ZERO))?;
         self.send(client, &steps[..count], &last)
@@ -114,9 +117,8 @@ impl<'a> Actor<'a> {
                 io::Error::new(error.kind(), format!("at {}, after {replies:?}", step.request))
             })?;
             let is_right = if reply.is_error() {
-                step.writes().for_each(|number| self.journal.writes[number].fate = Fate::Refused);
                 is_failing |= reply.starts_with("-LOADING redfence");
-                ERRORS.iter().any(|error| reply.starts_with(error))
+                self.accept_error(step, &reply)
             } else {
                 !is_failing && self.accept(step, &reply, &replies)
             };
@@ -125,21 +127,41 @@ impl<'a> Actor<'a> {
         }
         let served = replies.iter().filter(|reply| !reply.is_error()).count();
         self.run.served.fetch_add(served as u64, Relaxed);
+        if is_failing {
+            // As a library would. Otherwise an outage is spent on nothing but its errors.
+            thread::sleep(Duration::from_millis(self.random.u64(..50)));
+        } else {
+            self.run.pipelines[self.journal.client].fetch_add(1, Relaxed);
+        }
         Ok(replies)
     }
 
     fn next_reply(&mut self, client: &mut Client) -> io::Result<Reply> {
         loop {
             let reply = client.try_read()?;
-            let push = |word: &str| reply.0[1..].starts_with(format!("3\r\n{word}\r\n").as_bytes());
-            if !push("$7\r\nmessage") {
-                self.is_subscribed |= push("$9\r\nsubscribe");
-                self.is_subscribed &= !push("$11\r\nunsubscribe");
+            let push = |word: &str| reply.0[1..].starts_with(word.as_bytes());
+            if !push("3\r\n$7\r\nmessage\r\n") {
+                self.is_subscribed |= push("3\r\n$9\r\nsubscribe\r\n");
+                self.is_subscribed &= !push("3\r\n$11\r\nunsubscribe\r\n");
                 return Ok(reply);
             }
             let is_own = reply.items()[2].int() as usize == self.journal.client;
             assert!(is_own && self.is_subscribed, "client {} got {reply:?}", self.journal.client);
         }
+    }
+
+    fn accept_error(&mut self, step: &Step, reply: &Reply) -> bool {
+        for write in &mut self.journal.writes[step.writes()] {
+            write.fate = Fate::Refused;
+            if reply.starts_with("-LOADING redfence") {
+                self.run.unsent.fetch_add(1, Relaxed);
+            } else if reply.starts_with("-NOPERM") {
+                self.run.denied[write.list].fetch_add(1, Relaxed);
+            }
+        }
+        // Redis 6.2 puts words of its own before an error in a script.
+        let text = reply.text();
+        ERRORS.iter().any(|error| text.contains(error))
     }
 
     fn accept(&mut self, step: &Step, reply: &Reply, earlier: &[Reply]) -> bool {
@@ -151,7 +173,7 @@ impl<'a> Actor<'a> {
             lengths.iter().all(|length| length.starts_with(":"))
         };
         match &step.expected {
-            Expected::Exactly(text) => reply.text() == *text,
+            Expected::Exactly(text) => reply.bytes() == text.as_bytes(),
             Expected::Holds(text) => String::from_utf8_lossy(&reply.0).contains(text),
             Expected::Integer => reply.starts_with(":"),
             Expected::Length(_) => settle(std::slice::from_ref(reply)),
@@ -166,7 +188,8 @@ impl<'a> Actor<'a> {
             }
             Expected::Pop(_) if reply.is_nil() => true,
             Expected::Pop(queue) => {
-                reply.items()[0].text() == *queue && self.popped.insert(reply.items()[1].text())
+                let is_new = self.popped.insert(reply.items()[1].text());
+                reply.items()[0].text() == *queue && (is_new || self.run.loses_writes)
             }
             Expected::Values(keys) => {
                 let values = reply.items();

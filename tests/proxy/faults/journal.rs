@@ -4,7 +4,8 @@
 
 use std::collections::HashMap;
 
-use crate::support::Reply;
+use super::servers::Servers;
+use crate::support::{Reply, slot_of};
 
 /// How many hash tags, and so slots, all keys have between them.
 pub const TAGS: usize = 8;
@@ -32,42 +33,78 @@ pub struct Write {
 
 pub struct Journal {
     pub client: usize,
-    pub databases: usize,
     pub writes: Vec<Write>,
 }
 
-impl Journal {
-    /// One of the client's keys. Those of one `list` share a slot.
-    pub fn key(&self, name: &str, list: usize) -> String {
-        format!("{{{}}}{}:{name}:{list}", (self.client + list) % TAGS, self.client)
-    }
+/// The end of a list on a former primary, which its successor lacks.
+pub struct Tail {
+    pub start: usize,
+    pub entries: Vec<Reply>,
+}
 
-    /// Returns how many writes ran, were refused and went unanswered.
-    pub fn check(&self, read: &mut impl FnMut(usize, &str) -> Vec<Reply>) -> [usize; 3] {
+/// For each database and key.
+pub type Tails = HashMap<(usize, String), Vec<Tail>>;
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub acknowledged: usize,
+    pub refused: usize,
+    pub unanswered: usize,
+    /// They ran on a primary that was then replaced.
+    pub lost_by_redis: usize,
+}
+
+/// One of a client's keys. Those of one `list` share a slot.
+pub fn key(client: usize, name: &str, list: usize) -> String {
+    format!("{{{}}}{client}:{name}:{list}", (client + list) % TAGS)
+}
+
+impl Journal {
+    /// Reads the lists past the proxy.
+    pub fn check(&self, servers: &impl Servers, tally: &mut Tally) {
         let mut lengths = vec![None; self.writes.len()];
-        for (db, list) in (0..self.databases).flat_map(|db| (0..LISTS).map(move |it| (db, it))) {
-            let (key, mut latest) = (self.key("journal", list), HashMap::new());
-            for (place, entry) in read(db, &key).iter().enumerate() {
-                let number = entry.int() as usize;
-                let write = &self.writes[number];
-                let it = || format!("{key}: write {number}, {write:?},");
-                assert_eq!((write.db, write.list), (db, list), "{} went astray", it());
-                assert_eq!(lengths[number].replace(place + 1), None, "{} ran twice", it());
-                let earlier = latest.insert(write.connection, number);
-                assert!(earlier < Some(number), "{} ran after {earlier:?}", it());
+        for (db, list) in (0..servers.databases()).flat_map(|db| (0..LISTS).map(move |it| (db, it)))
+        {
+            let key = key(self.client, "journal", list);
+            let mut owner = servers.nodes()[servers.owner(slot_of(key.as_bytes()))].client();
+            let replies = owner.pipeline(&[format!("SELECT {db}"), format!("LRANGE {key} 0 -1")]);
+            self.check_entries(
+                db,
+                list,
+                &Tail { start: 0, entries: replies[1].items() },
+                &mut lengths,
+            );
+            for tail in servers.lost_tails().and_then(|it| it.get(&(db, key))).into_iter().flatten()
+            {
+                self.check_entries(db, list, tail, &mut lengths);
+                tally.lost_by_redis += tail.entries.len();
             }
         }
-        let mut counts = [0; 3];
         for (number, write) in self.writes.iter().enumerate() {
-            let (kind, expected) = match write.fate {
-                Fate::Ran(length) => (0, Some(length)),
-                Fate::Refused => (1, None),
-                Fate::Unanswered if write.is_tied => (2, lengths[number - 1].map(|it| it + 1)),
-                Fate::Unanswered => (2, lengths[number]),
+            let (count, expected) = match write.fate {
+                Fate::Ran(length) => (&mut tally.acknowledged, Some(length)),
+                Fate::Refused => (&mut tally.refused, None),
+                Fate::Unanswered if write.is_tied => {
+                    (&mut tally.unanswered, lengths[number - 1].map(|it| it + 1))
+                }
+                Fate::Unanswered => (&mut tally.unanswered, lengths[number]),
             };
             assert_eq!(lengths[number], expected, "client {}: {number}, {write:?}", self.client);
-            counts[kind] += 1;
+            *count += 1;
         }
-        counts
+    }
+
+    /// Notes in `lengths` how long each write that ran made its list.
+    fn check_entries(&self, db: usize, list: usize, tail: &Tail, lengths: &mut [Option<usize>]) {
+        let mut latest = HashMap::new();
+        for (length, entry) in (tail.start + 1..).zip(&tail.entries) {
+            let number = entry.int() as usize;
+            let write = &self.writes[number];
+            let it = || format!("client {}: write {number}, {write:?},", self.client);
+            assert_eq!((write.db, write.list), (db, list), "{} went astray", it());
+            assert_eq!(lengths[number].replace(length), None, "{} ran twice", it());
+            let earlier = latest.insert(write.connection, number);
+            assert!(earlier < Some(number), "{} ran after {earlier:?}", it());
+        }
     }
 }

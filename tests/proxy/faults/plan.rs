@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::Run;
-use super::journal::{Fate, Journal, LISTS, Write};
+use super::journal::{Fate, Journal, LISTS, Write, key};
+use super::run::Run;
+
+const PUSH: &str = "return(redis.call('RPUSH',KEYS[1],ARGV[1]))";
 
 pub enum Expected {
     Exactly(String),
@@ -52,57 +54,64 @@ impl Planner<'_> {
 
     fn add_something(&mut self) {
         let (client, list) = (self.journal.client, self.random.usize(..LISTS));
-        let token = format!("{client}-{}", self.random.u64(..));
-        let names: Vec<_> = (0..LISTS).map(|list| self.journal.key("name", list)).collect();
+        let (salt, name) = (self.random.u64(..), |list| key(client, "name", list));
+        let token = || format!("{client}-{salt}");
         match self.random.u16(..1000) {
-            0..450 => {
-                let (request, number) = self.write(list, false);
-                self.add(request, Expected::Length(number));
+            0..430 => {
+                let (args, number) = self.write(list, false);
+                self.add(format!("RPUSH {args}"), Expected::Length(number));
             }
-            450..700 => self.add(format!("ECHO {token}"), Expected::Exactly(token)),
-            700..780 => self.add(format!("MGET {}", names.join(" ")), Expected::Values(names)),
-            780..800 => self.add(format!("MSET {0} {0} {1} {1}", names[0], names[list]), ok()),
-            800..810 => self.add(format!("DEL {} {}", names[0], names[list]), Expected::Integer),
+            430..450 => {
+                let (args, number) = self.write(list, false);
+                self.add(format!("EVAL {PUSH} 1 {args}"), Expected::Length(number));
+            }
+            450..700 => self.add(format!("ECHO {}", token()), Expected::Exactly(token())),
+            700..780 => {
+                let names: Vec<_> = (0..LISTS).map(name).collect();
+                self.add(format!("MGET {}", names.join(" ")), Expected::Values(names));
+            }
+            780..800 => self.add(format!("MSET {0} {0} {1} {1}", name(0), name(list)), ok()),
+            800..810 => self.add(format!("DEL {} {}", name(0), name(list)), Expected::Integer),
             810..870 => self.transaction(list),
             870..890 => {
                 self.db = self.random.usize(..self.run.databases);
                 self.add(format!("SELECT {}", self.db), Expected::Select(self.db));
             }
             890..910 => {
-                let queue = self.journal.key("queue", list);
+                let queue = key(client, "queue", list);
                 if self.random.u8(..20) > 0 {
-                    self.add(format!("RPUSH {queue} {token}"), Expected::Integer);
+                    self.add(format!("RPUSH {queue} {}", token()), Expected::Integer);
                 }
                 self.add(format!("BLPOP {queue} 0.01"), Expected::Pop(queue));
             }
             910..925 => {
                 let channel = format!("channel:{client}");
                 self.add(format!("SUBSCRIBE {channel}"), Expected::Holds("\nsubscribe".into()));
-                self.add(format!("PING {token}"), Expected::Holds(token));
+                self.add(format!("PING {}", token()), Expected::Holds(token()));
                 self.add(format!("UNSUBSCRIBE {channel}"), Expected::Holds("unsubscribe".into()));
             }
             925..985 => {
-                let other = self.random.usize(..self.run.clients);
+                let other = self.random.usize(..self.run.clients());
                 self.add(format!("PUBLISH channel:{other} {other}"), Expected::Integer);
             }
             985..987 if self.run.is_long() && self.random.u8(..50) == 0 => {
                 let ending = format!("}}{client}:name:{list}");
                 self.add(format!("KEYS *{ending}"), Expected::Keys(ending));
             }
-            // Long enough to be cut in the middle.
-            987..990 => self.add(
-                format!("EVAL return(string.rep(ARGV[1],9000)) 1 {} {token}", names[list]),
-                Expected::Exactly(token.repeat(9000)),
+            // Long enough to come in pieces.
+            987 => self.add(
+                format!("EVAL return(string.rep(ARGV[1],15000)) 1 {} {}", name(list), token()),
+                Expected::Exactly(token().repeat(15_000)),
             ),
             _ => self.add(
-                format!("EVAL return(ARGV[1]) 1 {} {token}", names[list]),
-                Expected::Exactly(token),
+                format!("EVAL return(ARGV[1]) 1 {} {}", name(list), token()),
+                Expected::Exactly(token()),
             ),
         }
     }
 
     fn transaction(&mut self, list: usize) {
-        let (watched, kind) = (self.journal.key("watched", list), self.random.u8(..6));
+        let (watched, kind) = (key(self.journal.client, "watched", list), self.random.u8(..6));
         if kind < 2 {
             self.add(format!("WATCH {watched}"), ok());
         }
@@ -112,16 +121,17 @@ impl Planner<'_> {
         self.add("MULTI".into(), ok());
         let first = self.journal.writes.len();
         for is_tied in [false, true] {
-            let (request, _) = self.write(list, is_tied);
-            self.add(request, Expected::Exactly("QUEUED".into()));
+            let (args, _) = self.write(list, is_tied);
+            self.add(format!("RPUSH {args}"), Expected::Exactly("QUEUED".into()));
         }
         self.add("EXEC".into(), Expected::Exec { writes: first..first + 2, is_doomed: kind == 0 });
     }
 
+    /// The key and element of a new write, and its number.
     fn write(&mut self, list: usize, is_tied: bool) -> (String, usize) {
         let (db, connection, number) = (self.db, self.connection, self.journal.writes.len());
         self.journal.writes.push(Write { db, list, connection, is_tied, fate: Fate::Refused });
-        (format!("RPUSH {} {number}", self.journal.key("journal", list)), number)
+        (format!("{} {number}", key(self.journal.client, "journal", list)), number)
     }
 
     fn add(&mut self, request: String, expected: Expected) {
