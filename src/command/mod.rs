@@ -10,6 +10,7 @@ mod learn;
 mod names;
 mod options;
 mod stored;
+mod subjects;
 mod success;
 mod table;
 #[cfg(test)]
@@ -21,6 +22,7 @@ pub use groups::Groups;
 pub use keys::KeyRun;
 pub use kind::{Channels, Kind};
 pub use stored::{Change, Collection, Decoder, Probe, Queued, Reading, Scale};
+pub use subjects::Subject;
 pub use success::Success;
 pub use table::Table;
 pub use write::{Lifetime, TimeUnit, Write};

@@ -110,6 +110,15 @@ impl Command {
         })
     }
 
+    /// The index of the first key that it stores something in, or else of its first key.
+    pub fn main_key(&self, request: Request) -> Option<usize> {
+        let place = match self.key_specs.len() {
+            0 | 1 => 0,
+            _ => usize::from(self.write().is_some_and(|write| !write.writes(0))),
+        };
+        self.keys(request).take(place + 1).last()
+    }
+
     /// Whether it can make a key larger.
     pub fn may_grow(&self) -> bool {
         self.write().is_some_and(Write::may_grow)

@@ -209,7 +209,7 @@ impl Client {
         call: Call<'_>,
         (rule, action, concern): (RuleId, Action, Concern),
     ) {
-        let key = call.command.keys(call.request).next();
+        let key = call.command.main_key(call.request);
         hub.hits.push(Hit { rule, action, mode: Mode::Enforce, concern, key, amount: None });
         self.record_hits(hub, rules, call);
     }

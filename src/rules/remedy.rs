@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::limits::{Limit, UNLIMITED};
 use super::rewrite::Rewritable;
 use super::{Action, Concern, Hit, Mode, RuleId, Rules};
-use crate::command::{Command, Groups, Kind};
+use crate::command::{Command, Groups, Kind, Subject};
 use crate::resp::Request;
 
 /// What an earlier rule must set for the hit's concern, so that the request passes.
@@ -17,7 +17,12 @@ pub enum Remedy {
     RaiseSize,
     RaiseCount,
     LiftRate,
+    LiftTtl,
+    RaiseQuota,
 }
+
+/// An exception names no more of the things that an admin command acts on.
+const MOST_SUBJECTS: usize = 16;
 
 impl Rules {
     /// `None` where the only rule that helps would let much more through than the request.
@@ -26,6 +31,10 @@ impl Rules {
             || command.has_subcommands()
             || command.name() == "debug";
         if is_nameless && self.spelling(hit.rule, command, request).is_none() {
+            return None;
+        }
+        if hit.concern == Concern::Action && command.subjects(request).nth(MOST_SUBJECTS).is_some()
+        {
             return None;
         }
         match hit.concern {
@@ -38,6 +47,9 @@ impl Rules {
             }
             Concern::TouchedElements | Concern::Elements => Some(Remedy::RaiseCount),
             Concern::Rate => Some(Remedy::LiftRate),
+            // EXEC has no key to name, and a transaction that is too large no amount.
+            Concern::Ttl => hit.key.map(|_| Remedy::LiftTtl),
+            Concern::Memory => hit.amount.map(|_| Remedy::RaiseQuota),
             _ => None,
         }
     }
@@ -52,6 +64,19 @@ impl Rules {
             Some(Rewritable::Flush) => None,
             _ => Some(Remedy::Allow),
         }
+    }
+
+    /// The arguments that an exception for the hit must name.
+    pub fn subjects<'a>(
+        hit: &Hit,
+        command: &Command,
+        request: Request<'a>,
+    ) -> impl Iterator<Item = Subject<'a>> {
+        command.subjects(request).take(if hit.concern == Concern::Action {
+            MOST_SUBJECTS
+        } else {
+            0
+        })
     }
 
     /// Visits each key that a remedy must cover, with its amount. A hit names only the first.

@@ -169,6 +169,57 @@ fn no_exception_is_offered_that_would_do_more_than_was_asked() {
 }
 
 #[test]
+fn an_exception_covers_only_the_kind_of_id_and_the_settings_that_were_seen() {
+    let redis = Redis::start();
+    let rules = "rules: [{ name: no-reads, match: { commands: [GET, MGET] }, action: deny }]";
+    let proxy = start(&redis, rules, &[]);
+    let seen = [
+        "GET 42",
+        "MGET 7 0b5e7c1a-dead-4bee-face-0123456789ab",
+        "CONFIG SET Masterauth hunter2",
+        "ACL SETUSER app on >hunter2",
+    ];
+    assert!(proxy.client().pipeline(&seen).iter().all(is_refusal));
+    let exceptions = report(&proxy, &[]);
+    assert!(!exceptions.contains("hunter2"), "{exceptions}");
+    paste(&proxy, "00.yaml", &exceptions);
+
+    let mut client = proxy.client();
+    for request in seen.into_iter().chain(["GET 123456", "CONFIG SET masterauth other"]) {
+        assert!(!client.call(request).is_error(), "{request}\n{exceptions}");
+    }
+    for request in [
+        "GET secret",
+        "GET 2fa:seed",
+        "MGET 7 face:1",
+        "CONFIG SET maxmemory 1",
+        "CONFIG SET masterauth x maxmemory 1",
+        "ACL SETUSER default off",
+    ] {
+        client.call(request).assert_refused();
+    }
+}
+
+#[test]
+fn a_required_ttl_and_a_full_quota_get_exceptions() {
+    let redis = Redis::start();
+    redis.call("SETRANGE q:big 300000 x");
+    redis.call("SET source v");
+    let rules = "rules:
+  - { name: mortal, match: { keys: 't:*' }, ttl: { require: true } }
+  - { name: small, match: { keys: 'q:*' }, memory: { quota: 100kb } }";
+    let proxy = start(&redis, rules, &[]);
+    eventually("the quota is full", || is_refusal(&proxy.client().call("SET q:1 v")));
+    let seen = ["SET t:1 v", "INCR t:count", "COPY source t:copy", "SET q:1 v"];
+    assert!(proxy.client().pipeline(&seen).iter().all(is_refusal));
+    let exceptions = report(&proxy, &[]);
+    assert!(exceptions.contains("quota: 2mb"), "{exceptions}");
+    paste(&proxy, "00.yaml", &exceptions);
+    assert!(!proxy.client().pipeline(&seen).iter().any(Reply::is_error), "{exceptions}");
+    proxy.client().call("HSET t:other f v").assert_refused();
+}
+
+#[test]
 fn a_missing_proxy_is_an_error_and_prints_no_rules() {
     let port = Port::reserve();
     let output = redfence().args(["report", "--admin", &port.addr().to_string()]).output().unwrap();

@@ -1,13 +1,14 @@
 //! One worker's events since the last hand-over. A repeat allocates nothing.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::quality::RandomState;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use jiff::Timestamp;
 
-use super::event::{Event, Kind, glob_for};
+use super::event::{Event, Kind, glob_for, globs_for};
+use super::ids;
 use super::patterns::Patterns;
 use super::shares::Shares;
 use crate::command::Command;
@@ -49,9 +50,12 @@ impl AuditBatch {
         let caller = session.caller();
         let key = hit.key.and_then(|at| request.arg(at));
         let spelling = rules.spelling(hit.rule, command, request);
+        let subjects = || Rules::subjects(hit, command, request);
+        let mut hasher = self.events.hasher().build_hasher();
+        subjects().for_each(|subject| subject.hash(&mut hasher));
         let hash = self.events.hasher().hash_one((
             (hit.rule, hit.action, hit.mode, hit.concern),
-            (command.id, spelling, key.is_some()),
+            (command.id, spelling, key.is_some(), hasher.finish()),
             (caller.address, caller.db),
             [caller.user, caller.name, session.library.as_bytes()].map(kept),
         ));
@@ -75,6 +79,7 @@ impl AuditBatch {
                     host: caller.address.to_canonical(),
                     user_glob: glob_for(caller.user),
                     name_glob: keyspace::pattern(caller.name),
+                    arg_globs: subjects().flat_map(globs_for).collect(),
                     has_keys: key.is_some(),
                     remedy: rules.remedy(hit, command, request),
                 },
@@ -95,7 +100,13 @@ impl AuditBatch {
             if std::mem::take(&mut is_first) || !glob::matches(self.pattern.as_bytes(), key) {
                 keyspace::write_pattern(key, &mut self.pattern);
             }
-            event.patterns.add(&self.pattern, amount);
+            if self.pattern == "*" {
+                // It matches the next key too, whatever that is.
+                is_first = true;
+                event.patterns.add(ids::glob(key), amount);
+            } else {
+                event.patterns.add(&self.pattern, amount);
+            }
             event.largest = event.largest.max(amount);
         });
     }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::patterns::Patterns;
+use crate::command::Subject;
 use crate::keyspace::kept;
 use crate::rules::{Action, Mode, Remedy};
 
@@ -43,6 +44,8 @@ pub(super) struct Kind {
     pub user_glob: String,
     #[serde(skip)]
     pub name_glob: String,
+    #[serde(skip)]
+    pub arg_globs: Vec<String>,
     #[serde(skip)]
     pub has_keys: bool,
     #[serde(skip)]
@@ -108,4 +111,15 @@ pub(super) fn glob_for(bytes: &[u8]) -> String {
     }
     glob.extend(is_cut.then_some('*'));
     glob
+}
+
+/// The entries of `match.args` that stand for `subject`.
+pub(super) fn globs_for(subject: Subject) -> Vec<String> {
+    // Three dots would stand for any arguments.
+    let exactly = |name: &[u8]| glob_for(&name.to_ascii_lowercase()).replace("...", "\\...");
+    match subject {
+        Subject::Setting(name) => vec![exactly(name), "*".into()],
+        Subject::Name(name) => vec![exactly(name)],
+        Subject::Rest => vec!["...".into()],
+    }
 }

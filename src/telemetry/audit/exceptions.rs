@@ -7,10 +7,13 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use indexmap::IndexMap;
 
+use super::ids;
 use super::report::{Group, Report, Seen, Traffic};
 use crate::command::Table;
 use crate::rules::units::Size;
 use crate::rules::{Mode, Remedy};
+
+const MB: u64 = 1 << 20;
 
 /// The groups that the same rules would let pass, whichever rule refused them.
 struct Exception<'a> {
@@ -77,6 +80,10 @@ impl Exception<'_> {
         let bound = |largest: Option<u64>| match remedy {
             Remedy::RaiseSize => largest.map(|size| size.div_ceil(1024).saturating_mul(1024)),
             Remedy::RaiseCount => largest,
+            // All its keys share it, and a quota that is used up refuses.
+            Remedy::RaiseQuota => {
+                self.seen.largest.map(|used| (used / MB + 1).saturating_mul(2 * MB))
+            }
             _ => None,
         };
         let mut keys_by_bound = BTreeMap::<_, Vec<&str>>::new();
@@ -94,14 +101,18 @@ impl Exception<'_> {
     }
 
     fn conditions(&self, keys: &[&str]) -> String {
-        let Traffic { command, user, name, db, .. } = self.traffic;
+        let Traffic { command, user, name, args, db, .. } = self.traffic;
         // Addresses change with each deployment, so they serve only where nothing else does.
         let is_anonymous = user == "default" && name.is_empty();
         let addresses = self.seen.addresses.iter().flatten().filter(|_| is_anonymous);
+        // Both fields must hold, so it takes one for each glob.
+        let regexes: Option<_> = keys.iter().map(|key| ids::regex(key).map(quoted)).collect();
         let mut text = String::from("    match:\n");
         for (field, entries) in [
             ("commands", vec![quoted(command)]),
             ("keys", keys.iter().map(|key| quoted(key)).collect()),
+            ("key_regex", regexes.unwrap_or_default()),
+            ("args", args.iter().map(|arg| quoted(arg)).collect()),
             ("users", vec![quoted(user)]),
             ("client_names", Vec::from_iter((!name.is_empty()).then(|| quoted(name)))),
             ("addresses", addresses.map(|address| quoted(&address.to_string())).collect()),
@@ -123,6 +134,8 @@ impl Exception<'_> {
             Remedy::RaiseSize => limit(Size(bound).to_string()),
             Remedy::RaiseCount => limit(bound.to_string()),
             Remedy::LiftRate => "    rate: { limit: none }\n".into(),
+            Remedy::LiftTtl => "    ttl: { default: none }\n".into(),
+            Remedy::RaiseQuota => format!("    memory: {{ quota: {} }}\n", Size(bound)),
         }
     }
 

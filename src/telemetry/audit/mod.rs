@@ -14,6 +14,7 @@ mod digest;
 mod event;
 mod exceptions;
 mod file;
+mod ids;
 mod patterns;
 mod recent;
 mod report;

@@ -47,6 +47,9 @@ pub(super) struct Traffic {
     pub user: String,
     /// A glob, which is empty for a client without a name.
     pub name: String,
+    /// Globs, if the command is about what its arguments name.
+    #[serde(default)]
+    pub args: Vec<String>,
     pub db: u32,
     pub has_keys: bool,
 }
@@ -105,6 +108,7 @@ impl Tally {
             command: kind.command.clone(),
             user: kind.user_glob.clone(),
             name: kind.name_glob.clone(),
+            args: kind.arg_globs.clone(),
             db: kind.db,
             has_keys: kind.has_keys,
         };
