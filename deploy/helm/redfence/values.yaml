@@ -45,6 +45,9 @@ readinessPath: /readyz
 
 service:
   port: 6379
+  # Replicas do not share the scripts that they have read, and some libraries load a script on one
+  # connection and run it on another. With None, each connection goes to any replica.
+  sessionAffinity: ClientIP
 
 disruptionBudget:
   enabled: true
