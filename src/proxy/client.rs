@@ -77,6 +77,7 @@ pub(super) struct Client {
     /// When a rate limit's delay ends. It is served before the next request that can wait.
     pub(super) delayed_until: Option<Instant>,
     pub(super) wrote_on: Option<Rc<Trail>>,
+    pub(super) doubt: super::wait::Doubt,
     /// It is from another host, and may come in only if Redis has a password.
     pub(super) unscreened: bool,
     /// In front of a cluster: what stands behind `ROUTED`.
@@ -123,6 +124,7 @@ impl Client {
             verdict: None,
             delayed_until: None,
             wrote_on: None,
+            doubt: Default::default(),
             unscreened: config.protected_mode && !super::admission::is_local(session.address.ip()),
             router: None,
             reads_from_replica: false,

@@ -6,6 +6,7 @@ use super::client::{Client, Gait};
 use super::cluster::ROUTED;
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
+use super::wait::Doubt;
 use crate::command::{Channels, Kind};
 use crate::resp::{Limits, OwnedRequest, Request};
 use crate::session::{Admission, ClientKey, Confirmations, Entry, Session};
@@ -79,7 +80,9 @@ impl Client {
         if call.command.may_write() {
             if let Some(link) = hub.pool.links.get_mut(self.link) {
                 link.carries_script |= call.command.runs_script();
-                link.note_write(&mut self.wrote_on);
+                if link.note_write(&mut self.wrote_on) {
+                    self.doubt = Doubt::Split;
+                }
             }
             self.meter_write(hub, call);
         }

@@ -2,6 +2,9 @@
 //!
 //! A client that uses them keeps a link of its own from then on. Only its first WAIT, or one after
 //! the proxy wrote for it, has to look for its writes elsewhere.
+//!
+//! Since 7.2, Redis waits for the last write on the connection that changed something. So the link
+//! of a client's last write does not speak for its earlier ones on other links.
 
 use std::time::{Duration, Instant};
 
@@ -25,7 +28,19 @@ pub(super) enum Writes {
     On(LinkKey),
     /// That link is gone or taken. In a cluster, it led to the owner of this slot.
     OutOfReach(Option<u16>),
+    /// The last is within reach, and earlier ones went over other links.
+    Split(Option<u16>),
     Lost,
+}
+
+/// What a WAIT on the link of the client's last write might miss.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Doubt {
+    #[default]
+    None,
+    /// Only WAITAOF might, since a message that marked the stream is not in the AOF.
+    Published,
+    Split,
 }
 
 impl Client {
@@ -36,7 +51,9 @@ impl Client {
 
     pub(super) fn wait_for_replicas(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
         let timeout = timeout_of(call.request);
-        let Some(timeout) = timeout.filter(|_| !self.own_link_has_all_writes()) else {
+        let is_aof = call.command.name() == "waitaof";
+        let is_split = self.doubt == Doubt::Split || is_aof && self.doubt == Doubt::Published;
+        let Some(timeout) = timeout.filter(|_| is_split || !self.own_link_has_all_writes()) else {
             self.keeps_own_link = true;
             return self.forward_blocking(hub, call);
         };
@@ -47,14 +64,15 @@ impl Client {
             return self.forward(hub, call);
         }
         self.keeps_own_link = true;
-        match self.find_writes(hub) {
+        match self.find_writes(hub, is_split) {
             Writes::On(link) => {
                 let deadline =
                     hub.now().checked_add(Duration::from_millis(timeout)).filter(|_| timeout > 0);
                 self.poll_replicas(hub, link, call.request.to_owned(), deadline);
                 Step::Taken
             }
-            Writes::OutOfReach(slot) => self.mark_stream(hub, slot),
+            Writes::OutOfReach(slot) => self.mark_stream(hub, slot, is_aof, true),
+            Writes::Split(slot) => self.mark_stream(hub, slot, is_aof, false),
             Writes::Lost => {
                 // The server may have lost them. Directly, the client would have lost its connection.
                 self.cut_off(hub);
@@ -63,9 +81,10 @@ impl Client {
         }
     }
 
-    fn find_writes(&mut self, hub: &mut Hub) -> Writes {
+    fn find_writes(&mut self, hub: &mut Hub, is_split: bool) -> Writes {
         match &self.wrote_on {
             Some(trail) if trail.lost.get() => Writes::Lost,
+            Some(_) if is_split && self.router.is_none() => Writes::Split(None),
             Some(trail) if hub.pool.retire_for_wait(trail.link) => Writes::On(trail.link),
             _ if self.router.is_none() => Writes::OutOfReach(None),
             _ => {
@@ -98,23 +117,40 @@ impl Client {
     }
 
     /// Moves the client's own link past all of its writes, after which the WAIT is dispatched again.
-    fn mark_stream(&mut self, hub: &mut Hub, slot: Option<u16>) -> Step {
-        let marker = match slot {
-            None => OwnedRequest::new(["PUBLISH", MARKER, ""]),
-            // A cluster does not replicate messages, so it takes a key that expires at once.
-            Some(slot) => {
-                let mut keys = (0..).map(|tag| format!("{MARKER}:{tag}"));
-                let key = keys.find(|key| slot_of(key.as_bytes()) == slot).unwrap_or_default();
-                OwnedRequest::new(["SET", &key, "", "PX", "1"])
-            }
+    /// Unless it `is_needed`, a user who may not do so goes by its last write.
+    fn mark_stream(
+        &mut self,
+        hub: &mut Hub,
+        slot: Option<u16>,
+        is_aof: bool,
+        is_needed: bool,
+    ) -> Step {
+        // Neither a cluster's replicas nor the AOF get messages, so it takes a key that expires at once.
+        let is_message = slot.is_none() && !is_aof;
+        let marker = if is_message {
+            OwnedRequest::new(["PUBLISH", MARKER, ""])
+        } else {
+            let mut keys = (0..).map(|tag| format!("{MARKER}:{tag}"));
+            let key = keys.find(|key| slot.is_none_or(|slot| slot_of(key.as_bytes()) == slot));
+            OwnedRequest::new(["SET", &key.unwrap_or_default(), "", "PX", "1"])
         };
-        let _ = self.ask_alone(hub, marker.as_request(), |client, hub, reply| {
-            if reply.starts_with(b"-NOPERM") {
-                client.start_failing(hub, encode::error(NO_MARKER));
-            } else if frame::is_error(reply) {
-                client.start_failing(hub, reply.to_vec());
-            } else if let Some(link) = hub.pool.links.get(client.link) {
+        let before = slot.and_then(|slot| self.router(hub).trail(slot).0.clone());
+        let _ = self.ask_alone(hub, marker.as_request(), move |client, hub, reply| {
+            let has_failed = frame::is_error(reply);
+            if let Some(slot) = slot {
+                let (trail, is_split) = client.router(hub).trail(slot);
+                *is_split = false;
+                if has_failed {
+                    *trail = before;
+                }
+            } else if let Some(link) = hub.pool.links.get(client.link).filter(|_| !has_failed) {
                 link.note_write(&mut client.wrote_on);
+            }
+            client.doubt = if is_message && !has_failed { Doubt::Published } else { Doubt::None };
+            if has_failed && is_needed {
+                let is_denied = reply.starts_with(b"-NOPERM");
+                let error = if is_denied { encode::error(NO_MARKER) } else { reply.to_vec() };
+                client.start_failing(hub, error);
             }
         });
         Step::Waits

@@ -316,14 +316,11 @@ impl Link {
     }
 
     /// Notes that a client's last write went over this link. A loss is remembered until a WAIT has heard of it.
+    /// True if the one before it went another way.
     #[inline]
-    pub fn note_write(&self, wrote_on: &mut Option<Rc<Trail>>) {
-        if wrote_on
-            .as_ref()
-            .is_none_or(|trail| !Rc::ptr_eq(trail, &self.trail) && !trail.lost.get())
-        {
-            *wrote_on = Some(self.trail.clone());
-        }
+    pub fn note_write(&self, wrote_on: &mut Option<Rc<Trail>>) -> bool {
+        wrote_on.as_ref().is_none_or(|trail| !Rc::ptr_eq(trail, &self.trail) && !trail.lost.get())
+            && wrote_on.replace(self.trail.clone()).is_some()
     }
 
     /// Its id, once it is open. Other clients may then refer to it, so it is never lent again.

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::support::{Proxy, Redis, eventually};
+use crate::support::{Cluster, Proxy, Redis, eventually, key_in};
 
 #[test]
 fn wait_tells_the_truth_about_a_frozen_replica() {
@@ -35,6 +35,54 @@ fn wait_tells_the_truth_about_a_frozen_replica() {
         assert_eq!(client.call("WAIT 1 10").int(), 0, "after {requests:?}");
         replica.thaw();
         assert_eq!(client.call("WAIT 1 0").int(), 1, "after {requests:?}");
+    }
+}
+
+#[test]
+fn a_last_write_that_changed_nothing_does_not_hide_those_on_other_links() {
+    let redis = Redis::start();
+    let replica = redis.replica();
+    let proxy = Proxy::start(&redis);
+    replica.freeze();
+    let no_ops: [&[&str]; 3] =
+        [&["SELECT 1", "DEL none"], &["BLPOP none 0.01"], &["WAIT 1 10", "SETNX n 0"]];
+    for requests in no_ops {
+        let mut client = proxy.client();
+        client.call("INCR n");
+        requests.iter().for_each(|request| assert!(!client.call(request).is_error()));
+        assert_eq!(client.call("WAIT 1 10").int(), 0, "after {requests:?}");
+    }
+}
+
+#[test]
+fn nor_does_it_hide_those_to_a_node_of_a_cluster() {
+    let Some(mut cluster) = Cluster::start() else { return };
+    let replica = cluster.add_replica(1);
+    let (proxy, key) = (Proxy::start(&cluster.nodes[0]), key_in(1, "n"));
+    for node in &cluster.nodes {
+        node.ok(format!("ACL SETUSER shop on >pw ~{key} +@all"));
+    }
+    let (mut client, mut confined) = (proxy.client(), proxy.client());
+    confined.ok("AUTH shop pw");
+    for _ in 0..3 {
+        assert_eq!(confined.pipeline(&[&format!("INCR {key}"), "WAIT 1 0"])[1], ":1\r\n");
+    }
+    cluster.nodes[replica].freeze();
+    for write in [format!("INCR {key}"), format!("SETNX {key} 0")] {
+        assert_eq!(client.pipeline(&[&write, "WAIT 1 10"])[1], ":0\r\n", "after {write}");
+    }
+}
+
+#[test]
+fn a_user_without_channels_can_go_on_waiting() {
+    let redis = Redis::start();
+    let _replica = redis.replica();
+    redis.ok("ACL SETUSER shop on >pw ~n resetchannels +@all");
+    let proxy = Proxy::start(&redis);
+    let mut client = proxy.client();
+    client.ok("AUTH shop pw");
+    for _ in 0..3 {
+        assert_eq!(client.pipeline(&["INCR n", "WAIT 1 0"])[1], ":1\r\n");
     }
 }
 
@@ -112,4 +160,21 @@ fn waitaof_confirms_a_local_sync() {
     let proxy = Proxy::start(&redis);
     let replies = proxy.client().pipeline(&["SET key value", "WAITAOF 1 0 0"]);
     assert_eq!(replies[1], "*2\r\n:1\r\n:0\r\n");
+}
+
+#[test]
+fn waitaof_confirms_nothing_that_is_not_on_disk() {
+    let redis = Redis::with_args(&["--appendonly", "yes", "--appendfsync", "no"]);
+    if !redis.at_least(7, 2) {
+        return;
+    }
+    let proxy = Proxy::before(&redis).args(&["--workers", "1"]).start();
+    for earlier in ["PING", "WAIT 0 0"] {
+        let (mut client, mut other) = (proxy.client(), proxy.client());
+        client.pipeline(&["RPUSH list a", "BLPOP list 0"]);
+        // It takes the link that carried the write.
+        other.ok("WATCH key");
+        client.call(earlier);
+        assert_eq!(client.call("WAITAOF 1 0 10"), "*2\r\n:0\r\n:0\r\n", "after {earlier}");
+    }
 }

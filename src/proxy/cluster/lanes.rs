@@ -31,6 +31,8 @@ pub(super) struct Lane {
     resting_until: Option<Instant>,
     waiting_since: Option<Instant>,
     wrote_on: Option<Rc<Trail>>,
+    /// Earlier writes went over another link.
+    is_split: bool,
 }
 
 impl Lane {
@@ -61,6 +63,7 @@ impl Router {
                 resting_until: None,
                 waiting_since: None,
                 wrote_on: None,
+                is_split: false,
             });
             self.lanes.len() - 1
         })
@@ -175,7 +178,7 @@ impl Router {
         part.progress = Progress::Flying { link, leading: part.leading + usize::from(part.asking) };
         self.flying += 1;
         if part.writes {
-            hub.pool.links[link].note_write(&mut lane.wrote_on);
+            lane.is_split |= hub.pool.links[link].note_write(&mut lane.wrote_on);
         }
         link
     }
@@ -211,17 +214,25 @@ impl Router {
                 return Writes::Lost;
             }
             let is_own = self.own && lane.link == Some(trail.link);
-            if !is_own && !hub.pool.retire_for_wait(trail.link) {
+            if lane.is_split || !is_own && !hub.pool.retire_for_wait(trail.link) {
                 // Any of them, since a write to one that is moving goes to another node.
                 let start = fastrand::u16(..SLOTS);
                 let mut slots = (start..SLOTS).chain(0..start);
                 match slots.find(|&slot| *hub.pool.topology.owner(slot) == lane.node) {
+                    Some(slot) if lane.is_split => return Writes::Split(Some(slot)),
                     Some(slot) => return Writes::OutOfReach(Some(slot)),
                     None => lane.wrote_on = None,
                 }
             }
         }
         Writes::On(ROUTED)
+    }
+
+    /// What is known of the writes to the owner of `slot`.
+    pub(in crate::proxy) fn trail(&mut self, slot: u16) -> (&mut Option<Rc<Trail>>, &mut bool) {
+        let lane = self.lane_of_slot(Some(slot));
+        let Lane { wrote_on, is_split, .. } = &mut self.lanes[lane];
+        (wrote_on, is_split)
     }
 
     /// Notes writes to every primary that went over no link of this worker's.
