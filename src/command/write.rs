@@ -113,6 +113,7 @@ impl Command {
     /// The index of the first key that it stores something in, or else of its first key.
     pub fn main_key(&self, request: Request) -> Option<usize> {
         let place = match self.key_specs.len() {
+            // Every DEL comes here, and need not be looked up by name.
             0 | 1 => 0,
             _ => usize::from(self.write().is_some_and(|write| !write.writes(0))),
         };

@@ -31,19 +31,13 @@ impl Client {
         call: Call<'_>,
     ) -> Step {
         let is_queued = self.session.transaction.is_some();
-        match handling {
+        let (link, form, request) = match handling {
             Handling::Eval(form) => {
                 let request = call.request.with_arg(1, form.body());
                 let Some(link) = self.link_for(hub, request.bytes().len()) else {
                     return Step::Waits;
                 };
-                self.run_form(
-                    hub,
-                    policy,
-                    link,
-                    form,
-                    Call { request: request.as_request(), ..call },
-                )
+                (link, form, request)
             }
             Handling::EvalSha(form) => {
                 let len = call.request.bytes().len() + form.body().len();
@@ -56,29 +50,24 @@ impl Client {
                     self.load_form(hub, link, form);
                     call.request.with_arg(1, form.sha().as_bytes())
                 };
-                self.run_form(
-                    hub,
-                    policy,
-                    link,
-                    form,
-                    Call { request: request.as_request(), ..call },
-                )
+                (link, form, request)
             }
-            Handling::Load(_) if is_queued => self.forward(hub, call),
+            Handling::Load(_) if is_queued => return self.forward(hub, call),
             // Now, because SCRIPT EXISTS asks about it, and whoever runs it may lack the right to load it.
             Handling::Load(form) => {
                 let Some(link) = self.link_for(hub, form.body().len() + FRAMING) else {
                     return Step::Waits;
                 };
                 self.load_form(hub, link, form);
-                self.forward_on(hub, Some(link), call)
+                return self.forward_on(hub, Some(link), call);
             }
             Handling::Unread => {
                 let request = call.request.with_arg(1, Sha::NONE.as_bytes());
-                self.forward(hub, Call { request: request.as_request(), ..call })
+                return self.forward(hub, Call { request: request.as_request(), ..call });
             }
-            Handling::Flush => self.flush_scripts(hub, policy, call),
-        }
+            Handling::Flush => return self.flush_scripts(hub, policy, call),
+        };
+        self.run_form(hub, policy, link, form, Call { request: request.as_request(), ..call })
     }
 
     fn load_form(&mut self, hub: &mut Hub, link: LinkKey, form: &Form) {
