@@ -56,7 +56,7 @@ fn a_last_write_that_changed_nothing_does_not_hide_those_on_other_links() {
 
 #[test]
 fn nor_does_it_hide_those_to_a_node_of_a_cluster() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     let replica = cluster.add_replica(1);
     let (proxy, key) = (Proxy::start(&cluster.nodes[0]), key_in(1, "n"));
     for node in &cluster.nodes {
