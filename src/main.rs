@@ -3,5 +3,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    redfence::cli::main()
+    redfence::cli::main(std::env::args_os())
 }

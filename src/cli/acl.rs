@@ -10,6 +10,7 @@ use anyhow::Context;
 use redis_protocol::resp2::types::OwnedFrame;
 
 use super::common;
+use super::console::{remark, stdout};
 use crate::command::Table;
 use crate::config::{UpstreamArgs, UpstreamConfig};
 use crate::resp::OwnedRequest;
@@ -49,10 +50,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         users = rules.named_users();
     }
     if on_server.is_none() {
-        eprintln!("# A server rejects the line for a command that it lacks, which does no harm.");
-        eprintln!(
-            "# With --upstream, only its own commands are printed, in one line for each user."
-        );
+        remark!("# A server rejects the line for a command that it lacks, which does no harm.");
+        remark!("# With --upstream, only its own commands are printed, in one line for each user.");
     }
     for user in users {
         print(user, rules.acl(user, now), on_server.as_ref())?;
@@ -69,11 +68,11 @@ fn print(user: &str, mut acl: Acl, on_server: Option<&BTreeSet<Box<str>>>) -> an
     }
     let user = quote(user);
     if !acl.gaps.is_empty() {
-        eprintln!("# For {user}, the ACL leaves this to the proxy:");
-        acl.gaps.iter().for_each(|gap| eprintln!("#   {gap}"));
+        remark!("# For {user}, the ACL leaves this to the proxy:");
+        acl.gaps.iter().for_each(|gap| remark!("#   {gap}"));
     }
     for names in acl.denied.chunks(if on_server.is_some() { usize::MAX } else { 1 }) {
-        writeln!(std::io::stdout(), "ACL SETUSER {user} -{}", names.join(" -"))?;
+        writeln!(stdout(), "ACL SETUSER {user} -{}", names.join(" -"))?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `redfence check`: validates rule files and runs their tests.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 
 use super::common;
+use super::console::{remark, stdout};
 use crate::command::Table;
 use crate::config::rule_files;
 use crate::rules::Rules;
@@ -28,11 +29,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut status = ExitCode::SUCCESS;
     for path in &args.paths {
         let summary = check(path, &table, args.deny_warnings).unwrap_or_else(|error| {
-            eprintln!("{error}\n");
+            remark!("{error}\n");
             status = ExitCode::FAILURE;
             "failed".into()
         });
-        writeln!(io::stdout(), "{}: {summary}", path.display())?;
+        writeln!(stdout(), "{}: {summary}", path.display())?;
     }
     Ok(status)
 }
@@ -43,7 +44,7 @@ fn check(path: &Path, table: &Arc<Table>, deny_warnings: bool) -> anyhow::Result
 
     let mut warnings = 0;
     for found in [rules.warnings(), &rules.ended(now)].into_iter().filter(|it| !it.is_empty()) {
-        eprintln!("{found}\n");
+        remark!("{found}\n");
         warnings += found.len();
     }
     let tests = rules.run_tests(now)?;

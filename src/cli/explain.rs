@@ -1,7 +1,7 @@
 //! `redfence explain`: which rule decides a command, and what Redis would get.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::Write;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,6 +11,7 @@ use anyhow::Context;
 use jiff::SignedDuration;
 
 use super::common;
+use super::console::stdout;
 use crate::command::{Kind, Table};
 use crate::resp::{OwnedRequest, Request};
 use crate::rules::units::{Percent, Size};
@@ -104,7 +105,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     lines.extend(consequences(&explanation.verdict, &rules, request, &caller));
     lines.extend(explanation.depends_on.iter().map(|hit| ("note", proviso(hit, &rules))));
     for (label, text) in lines {
-        writeln!(io::stdout(), "{label:9}{text}")?;
+        writeln!(stdout(), "{label:9}{text}")?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -4,6 +4,7 @@ mod acl;
 mod check;
 mod common;
 mod completions;
+mod console;
 mod doctor;
 mod examples;
 mod explain;
@@ -12,6 +13,7 @@ mod run;
 mod scan;
 mod schema;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -49,8 +51,9 @@ enum Cli {
     Completions(completions::Args),
 }
 
-pub fn main() -> ExitCode {
-    let result = match Cli::parse() {
+/// `args` begins with the program's name.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let result = match Cli::parse_from(args) {
         Cli::Run(args) => run::run(*args),
         Cli::Check(args) => check::run(args),
         Cli::Explain(args) => explain::run(args),
@@ -62,7 +65,7 @@ pub fn main() -> ExitCode {
         Cli::Completions(args) => completions::run(args),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("redfence: {error:#}");
+        console::remark!("redfence: {error:#}");
         ExitCode::FAILURE
     })
 }

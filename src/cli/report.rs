@@ -1,6 +1,6 @@
 //! `redfence report`: what a running proxy refused, as the rules that would let it pass.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use ureq::http::header::AUTHORIZATION;
 
+use super::console::stdout;
 use crate::config::{AdminToken, Secret};
 use crate::telemetry::Report;
 
@@ -42,7 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.since_reload {
         report.keep_since_reload();
     }
-    io::stdout().write_all(report.to_rule_file().as_bytes())?;
+    stdout().write_all(report.to_rule_file().as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 

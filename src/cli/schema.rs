@@ -1,8 +1,9 @@
 //! `redfence schema`: the JSON Schema of a kind of file, for editors.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
+use super::console::stdout;
 use crate::config::Settings;
 use crate::rules::{Rules, yaml};
 
@@ -24,6 +25,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         File::Rules => Rules::schema(),
         File::Config => yaml::schema::<Settings>(),
     };
-    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&schema)?)?;
+    writeln!(stdout(), "{}", serde_json::to_string_pretty(&schema)?)?;
     Ok(ExitCode::SUCCESS)
 }

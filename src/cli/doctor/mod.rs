@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::common;
+use super::console::stdout;
 use crate::config::{Config, Settings, UpstreamArgs, UpstreamConfig};
 use crate::upstream::{ClusterWatch, Upstream};
 
@@ -87,7 +88,7 @@ const CHECKS: [(&str, Check); 8] = [
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let given = Settings { upstream: args.upstream, ..args.reach.into() };
     let config = Config::load(given, args.config.as_deref())?;
-    let (nodes, mut out) = (common::block_on(examine(config.upstream))?, io::stdout().lock());
+    let (nodes, mut out) = (common::block_on(examine(config.upstream))?, stdout());
     for (title, findings) in &nodes {
         writeln!(out, "{}", printable(title))?;
         findings.iter().try_for_each(|finding| print(&mut out, finding))?;

@@ -7,6 +7,7 @@ use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
 use super::refusals::Refusal;
+use crate::cli::console::stdout;
 use crate::keyspace::{Census, Found, Sum, printable};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -104,7 +105,7 @@ pub(super) fn print(
         );
     }
 
-    let out = &mut io::stdout().lock();
+    let out = &mut stdout();
     match format {
         Format::Table => Ok(tables(&lines, out)?),
         Format::Json => json(&lines, out),
