@@ -17,25 +17,43 @@ local function begins(length, prefixes)
   end
 end
 
+-- A glob with several stars comes in pieces, and each takes the first place where it fits.
+local function like(text, glob)
+  if type(glob) == 'string' then return find(text, glob) ~= nil end
+  local last, _ = 0
+  for n = 1, #glob do
+    _, last = find(text, glob[n], last + 1)
+    if not last then return false end
+  end
+  return true
+end
+
 -- A rule that permits needs every key to match, and any other rule one.
-local function keyed(permits, patterns)
+local function keyed(permits, globs)
   for _, key in ipairs(keys) do
     local found = false
-    for _, pattern in ipairs(patterns) do found = found or find(key, pattern) ~= nil end
+    for _, glob in ipairs(globs) do found = found or like(key, glob) end
     if found ~= permits then return found end
   end
   return permits and #keys > 0
 end
 
--- `true` stands for any number of arguments. An option is read only up to a NUL.
-local function fits(permits, patterns, n, at)
-  local pattern, text = patterns[n], args[at]
-  if pattern == true then
-    for rest = at, #args + 1 do if fits(permits, patterns, n + 1, rest) then return true end end
-    return false
+-- An option is read only up to a NUL.
+local function fit(permits, text, glob)
+  local found = like(lower(text), glob)
+  if found == permits then found = like(match(lower(text), '^%Z*'), glob) end
+  return found
+end
+
+-- `true` stands for any number of arguments, and only the last one is ever retried.
+local function fits(permits, globs, at)
+  local n, after_any, untried = 1
+  while args[at] do
+    if globs[n] == true then n, after_any, untried = n + 1, n + 1, at + 1
+    elseif globs[n] and fit(permits, args[at], globs[n]) then n, at = n + 1, at + 1
+    elseif after_any then n, at, untried = after_any, untried, untried + 1
+    else return false end
   end
-  if not (pattern and text) then return not (pattern or text) end
-  local found = find(lower(text), pattern) ~= nil
-  if found == permits then found = find(match(lower(text), '^%Z*'), pattern) ~= nil end
-  return found and fits(permits, patterns, n + 1, at + 1)
+  while globs[n] == true do n = n + 1 end
+  return not globs[n]
 end

@@ -167,7 +167,7 @@ fn condition(step: Step) -> String {
     let (matcher, permits) = (&step.rule.matcher, step.permits());
     let list = |globs: &[Vec<u8>], any: Option<&[u8]>| {
         let item = |glob: &Vec<u8>| {
-            if any == Some(glob) { "true".into() } else { quote(pattern::from_glob(glob)) }
+            if any == Some(glob) { "true".into() } else { pattern::from_glob(glob) }
         };
         globs.iter().map(item).collect::<Vec<String>>().join(", ")
     };
@@ -176,7 +176,7 @@ fn condition(step: Step) -> String {
     }
     if let Some(args) = &matcher.args {
         let (patterns, first) = (list(args, Some(ANY_ARGS)), step.first_arg + 1);
-        parts.push(format!("fits({permits}, {{{patterns}}}, 1, {first})"));
+        parts.push(format!("fits({permits}, {{{patterns}}}, {first})"));
     }
     parts.join(" and ")
 }

@@ -1,15 +1,28 @@
 //! Globs as Lua patterns.
 
 use crate::rules::glob::{Token, token};
+use crate::script::guard::quote;
 
-pub(super) fn from_glob(mut glob: &[u8]) -> Vec<u8> {
-    let mut pattern = b"^".to_vec();
+/// Lua for what `like` in `checks.lua` takes: a pattern, or a list of them to match in turn.
+pub(super) fn from_glob(glob: &[u8]) -> String {
+    match &pieces(glob)[..] {
+        [only] => quote(only),
+        pieces => format!("{{{}}}", pieces.iter().map(quote).collect::<Vec<_>>().join(", ")),
+    }
+}
+
+/// No piece has two stars, because Lua would try every way to share the text between them.
+fn pieces(mut glob: &[u8]) -> Vec<Vec<u8>> {
+    let (mut pieces, mut pattern, mut has_star) = (Vec::new(), b"^".to_vec(), false);
     while let Some((first, rest)) = token(glob, 0) {
         match first {
-            Token::Star if rest.is_empty() => return pattern,
-            // Lua would try every way to share the text between two stars.
+            Token::Star if rest.is_empty() => break,
             Token::Star if rest.starts_with(b"*") => {}
-            Token::Star => pattern.extend(b".-"),
+            Token::Star if has_star => pieces.push(std::mem::replace(&mut pattern, b"^.-".into())),
+            Token::Star => {
+                has_star = true;
+                pattern.extend(b".-");
+            }
             Token::Byte(byte) => pattern.extend(escape(byte)),
             Token::Set(_) => {
                 let takes = |&byte: &u8| matches!(token(glob, byte), Some((Token::Set(true), _)));
@@ -18,8 +31,9 @@ pub(super) fn from_glob(mut glob: &[u8]) -> Vec<u8> {
         }
         glob = rest;
     }
-    pattern.push(b'$');
-    pattern
+    pattern.extend(glob.is_empty().then_some(b'$'));
+    pieces.push(pattern);
+    pieces
 }
 
 /// The bytes before the first wildcard or escape.
