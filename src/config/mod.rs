@@ -7,6 +7,7 @@ mod pool;
 pub mod rule_files;
 mod secret;
 mod settings;
+mod text_file;
 mod token;
 mod upstream;
 mod url;
@@ -127,7 +128,6 @@ fn host_and_port(text: &str) -> anyhow::Result<(String, u16)> {
 }
 
 fn read(path: &Path) -> anyhow::Result<Settings> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = text_file::read(path)?;
     Ok(yaml::parse(&Source { name: path.display().to_string(), text })?)
 }

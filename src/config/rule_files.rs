@@ -1,22 +1,15 @@
 //! Reading a rule file, or a folder of them.
 
 use std::fs;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::text_file::{self, unreadable};
 use crate::rules::Source;
-
-/// Room for some 50,000 rules.
-const MAX_FILE_SIZE: u64 = 8 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot read {}: {cause}", path.display())]
-    Unreadable { path: PathBuf, cause: io::Error },
-    #[error("{} is not UTF-8 text; save it in that encoding", .0.display())]
-    NotText(PathBuf),
-    #[error("{} is over {} MiB", .0.display(), MAX_FILE_SIZE >> 20)]
-    TooLarge(PathBuf),
+    #[error(transparent)]
+    File(#[from] text_file::Error),
     #[error("{} is empty; for no rules of your own, write `extends: default`", .0.display())]
     Empty(PathBuf),
     #[error("{} holds no .yaml or .yml file", .0.display())]
@@ -45,20 +38,9 @@ fn is_rule_file(path: &Path) -> bool {
 }
 
 fn read_file(path: &Path) -> Result<Source, Error> {
-    let mut bytes = Vec::new();
-    fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes))
-        .map_err(unreadable(path))?;
-    if bytes.len() as u64 > MAX_FILE_SIZE {
-        return Err(Error::TooLarge(path.into()));
-    }
-    let text = String::from_utf8(bytes).map_err(|_| Error::NotText(path.into()))?;
+    let text = text_file::read(path)?;
     if text.trim().is_empty() {
         return Err(Error::Empty(path.into()));
     }
     Ok(Source { name: path.display().to_string(), text })
-}
-
-fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::Unreadable { path: path.into(), cause }
 }

@@ -8,6 +8,8 @@ use anyhow::{Context, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::text_file;
+
 /// The password itself, `{ file: PATH }` or `{ env: NAME }`.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
@@ -32,9 +34,7 @@ impl Secret {
         let password = match self {
             Self::Text(text) => text.clone(),
             Self::File { file } => {
-                let path = folder.join(file);
-                let text = std::fs::read_to_string(&path)
-                    .with_context(|| format!("cannot read {}", path.display()))?;
+                let text = text_file::read(&folder.join(file))?;
                 text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()
             }
             // The error for a value that is not UTF-8 would quote it.

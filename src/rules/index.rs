@@ -18,6 +18,8 @@ use super::{RuleId, glob};
 
 /// A DFA is the fastest, but takes up to a kilobyte for each byte of anchor.
 const MAX_DFA_BYTES: usize = 64 * 1024;
+/// The time to build the automaton grows with the square of an anchor's length.
+const MAX_ANCHOR_LEN: usize = 64;
 
 pub(super) type RuleIds = SmallVec<[RuleId; 16]>;
 
@@ -155,7 +157,7 @@ fn anchors(rule: &Rule) -> Vec<Vec<Anchor>> {
     let matcher = &rule.matcher;
     if !matcher.key_globs.is_empty() {
         let of_glob =
-            |it: &Vec<u8>| glob::literals(it).into_iter().map(|text| vec![text]).collect();
+            |it: &Vec<u8>| glob::literals(it).iter().flat_map(|text| pieces(text)).collect();
         return matcher.key_globs.iter().map(of_glob).collect();
     }
     let parse = |text| {
@@ -168,7 +170,7 @@ fn anchors(rule: &Rule) -> Vec<Vec<Anchor>> {
 /// The parser limits nesting, and with it this recursion.
 fn regex_anchors(regex: &Hir) -> Vec<Anchor> {
     match regex.kind() {
-        HirKind::Literal(text) => vec![vec![text.0.to_vec()]],
+        HirKind::Literal(text) => pieces(&text.0).collect(),
         HirKind::Capture(group) => regex_anchors(&group.sub),
         HirKind::Repetition(repeated) if repeated.min > 0 => regex_anchors(&repeated.sub),
         HirKind::Concat(parts) => parts.iter().flat_map(regex_anchors).collect(),
@@ -179,6 +181,10 @@ fn regex_anchors(regex: &Hir) -> Vec<Anchor> {
         }
         _ => Vec::new(),
     }
+}
+
+fn pieces(text: &[u8]) -> impl Iterator<Item = Anchor> {
+    text.chunks(MAX_ANCHOR_LEN).map(|piece| vec![piece.to_vec()])
 }
 
 fn shortest(anchor: &Anchor) -> Option<usize> {

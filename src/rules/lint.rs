@@ -6,16 +6,22 @@ use super::rule::Rule;
 use super::{Action, Bearing, Mode, Problems, Source};
 use crate::command::{Command, Table};
 
-/// Keeps the time to load a huge generated file in proportion to its size.
-const MAX_COMPARED: usize = 1000;
+/// Each rule has an equal share of these, so that a huge generated file loads in time too.
+const MAX_COMPARISONS: usize = 2_000_000;
 
 pub(super) fn warnings(rules: &[Rule], sources: &[Source], table: &Table) -> Problems {
     let mut warnings = Problems::default();
-    for rule in rules.iter().filter(|rule| !rule.origin.is_pack) {
-        let (earlier, later) = (&rules[..rule.id.index()], &rules[rule.id.index() + 1..]);
+    let own = || rules.iter().filter(|rule| !rule.origin.is_pack);
+    let last_to_restrict = own().rfind(|rule| rule.action.is_some_and(|it| it != Action::Allow));
+    for rule in own() {
+        let mut left = Some(MAX_COMPARISONS / rules.len() / rule.matcher.longest_list());
+        let earlier = rules[..rule.id.index()].iter().take_while(|other| {
+            left = left.and_then(|left| left.checked_sub(other.matcher.longest_list()));
+            left.is_some()
+        });
         let flaw = unmatchable(rule, table)
             .or_else(|| shadowed(rule, earlier, sources, table))
-            .or_else(|| idle_allow(rule, later, table))
+            .or_else(|| idle_allow(rule, last_to_restrict, table))
             .or_else(|| caches_nothing(rule, table))
             .or_else(|| warns_too_late(rule));
         if let Some(flaw) = flaw {
@@ -45,8 +51,13 @@ fn unmatchable(rule: &Rule, table: &Table) -> Option<String> {
 }
 
 /// Names the first concern that an earlier rule always decides.
-fn shadowed(rule: &Rule, earlier: &[Rule], sources: &[Source], table: &Table) -> Option<String> {
-    earlier.iter().take(MAX_COMPARED).find_map(|other| {
+fn shadowed<'a>(
+    rule: &Rule,
+    mut earlier: impl Iterator<Item = &'a Rule>,
+    sources: &[Source],
+    table: &Table,
+) -> Option<String> {
+    earlier.find_map(|other| {
         let covers = (other.mode == Mode::Enforce || rule.mode == Mode::Observe)
             && other.matcher.covers(&rule.matcher)
             && other.commands.covers(&rule.commands);
@@ -97,11 +108,9 @@ fn shared_concern(first: &Rule, second: &Rule, table: &Table) -> Option<String> 
 }
 
 /// An `allow` that names no command, with none of the operator's rules behind it to override.
-fn idle_allow(rule: &Rule, later: &[Rule], table: &Table) -> Option<String> {
-    let restricts =
-        |other: &Rule| !other.origin.is_pack && other.action.is_some_and(|it| it != Action::Allow);
+fn idle_allow(rule: &Rule, last_to_restrict: Option<&Rule>, table: &Table) -> Option<String> {
     let is_idle = rule.action == Some(Action::Allow)
-        && !later.iter().any(restricts)
+        && last_to_restrict.is_none_or(|other| other.id < rule.id)
         && !rule.reached(table).any(|command| names(rule, command));
     is_idle.then(|| {
         "allows nothing more: to lift a pack's rule, name the command or \"@admin\"; to lift a limit, set it to none".into()

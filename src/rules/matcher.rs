@@ -135,6 +135,13 @@ impl Matcher {
         patterns[next..].iter().all(|pattern| pattern == ANY_ARGS)
     }
 
+    /// At least 1. [`covers`](Self::covers) may compare each entry of ours with each of theirs.
+    pub fn longest_list(&self) -> usize {
+        let globs = [&self.key_globs, &self.users, &self.client_names].map(Vec::len);
+        let others = [self.key_regexes.len(), self.addresses.len(), self.dbs.len()];
+        globs.into_iter().chain(others).fold(1, usize::max)
+    }
+
     /// Whether this plainly holds wherever `other` does.
     pub fn covers(&self, other: &Self) -> bool {
         covers(&self.key_globs, &other.key_globs, glob_covers)
@@ -166,7 +173,13 @@ fn glob_covers(wide: &Glob, narrow: &Glob) -> bool {
 
 /// Keys are bytes, so `.` takes any byte, and no binary key escapes a pattern.
 fn regex(text: &str) -> Result<Regex, String> {
-    RegexBuilder::new(text).unicode(false).dot_matches_new_line(true).build().map_err(|error| {
+    let mut builder = RegexBuilder::new(text);
+    // Counted repetitions multiply, so that a few bytes could take megabytes.
+    builder.size_limit((256 << 10) + 256 * text.len());
+    builder.unicode(false).dot_matches_new_line(true).build().map_err(|error| {
+        if matches!(error, regex::Error::CompiledTooBig(_)) {
+            return "this repeats too much; use + or * in place of a large count".into();
+        }
         let error = error.to_string();
         let cause = error.rsplit("error: ").next().unwrap_or_default();
         format!("not a regular expression: {cause}")

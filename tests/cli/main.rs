@@ -8,6 +8,7 @@ mod docs;
 mod doctor;
 mod explain;
 mod help;
+mod limits;
 mod redis;
 mod scan;
 
