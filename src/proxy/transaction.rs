@@ -136,10 +136,14 @@ impl Client {
                 // failed login out of EXEC's reply, which then never ends.
                 return client.refuse_in_transaction(hub, call.kind, reply);
             }
+            // The copy leaves out the transaction, which may be long.
+            let profile = client.session.effective_profile().clone();
+            let mut transaction = client.session.transaction.take().unwrap_or_default();
             let mut after = client.session.clone();
-            after.profile = client.session.effective_profile().clone();
+            after.profile = profile;
             after.apply(call.kind, call.request, reply, hub.now());
-            client.session.transaction.get_or_insert_default().profile = Some(after.profile);
+            transaction.profile = Some(after.profile);
+            client.session.transaction = Some(transaction);
             let step = client.queue_effect(hub, call);
             client.or_fail(hub, step);
         })

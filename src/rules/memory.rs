@@ -55,7 +55,7 @@ impl<'a> Trial<'a> {
             let own =
                 || findings.ruled.iter().filter(|it| it.quota.is_some_and(|it| it.id == rule.id));
             let claims = own().filter(|it| self.plan.grows(it.place));
-            let claims: SmallVec<[_; 2]> = claims.map(|it| self.claim(it, quota)).collect();
+            let claims: SmallVec<[_; 2]> = claims.map(self.claimer(quota)).collect();
 
             let is_exempt = match self.plan.write {
                 // What it takes from the source is already counted.
@@ -98,21 +98,25 @@ impl<'a> Trial<'a> {
         Ok(receipts)
     }
 
-    fn claim(&self, ruled: &Ruled, quota: &Quota) -> Claim<'a> {
+    /// Goes through the arguments once, however many keys they are for.
+    fn claimer(&self, quota: &Quota) -> impl Fn(&Ruled) -> Claim<'a> {
+        let (command, request) = (self.command, self.request);
+        let values = request.args().enumerate().skip(1).filter(|(at, _)| !command.is_body(*at));
+        let sizes = (values.map(|(_, arg)| arg.len()).sum(), command.shared_value_size(request));
+        move |ruled| self.claim(ruled, quota, sizes)
+    }
+
+    fn claim(&self, ruled: &Ruled, quota: &Quota, (all, shared): (usize, u64)) -> Claim<'a> {
         let (command, request) = (self.command, self.request);
         let key = request.arg(ruled.key).unwrap_or_default();
         let (stated, args) = match self.plan.write {
             Some(Write::Overwrite | Write::SetWithOptions) => {
                 (key.len() + request.arg(ruled.key + 1).map_or(0, <[u8]>::len), 3)
             }
-            _ => {
-                let values =
-                    request.args().enumerate().skip(1).filter(|(at, _)| !command.is_body(*at));
-                (values.map(|(_, arg)| arg.len()).sum(), request.argc())
-            }
+            _ => (all, request.argc()),
         };
         // A write at an offset fills the string up to it.
-        let stated = (stated as u64).max(command.shared_value_size(request));
+        let stated = (stated as u64).max(shared);
         let unstated = match self.plan.write {
             Some(
                 Write::Merge | Write::Store(_) | Write::Rename | Write::Relocate | Write::Copy,

@@ -34,6 +34,7 @@ mod reload;
 mod report;
 mod scoped_flush;
 mod scripts;
+mod scripts_globs;
 mod scripts_rules;
 mod scripts_shas;
 mod sentinel;
@@ -49,6 +50,7 @@ mod transactions;
 mod transports;
 mod ttl;
 mod wait;
+mod wide;
 
 use support::{Proxy, ProxyBuilder, Redis};
 
