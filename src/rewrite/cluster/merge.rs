@@ -73,7 +73,8 @@ fn combine(replies: &[impl AsRef<[u8]>], operation: fn(i64, i64) -> i64) -> Opti
     };
     let mut columns: Vec<_> = replies.iter().map(|reply| elements(reply.as_ref())).collect();
     let mut out = header.to_vec();
-    while let Some(row) = columns.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>() {
+    for _ in elements(first) {
+        let row = columns.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>()?;
         out.extend(combine(&row, operation)?);
     }
     Some(out)
@@ -110,6 +111,7 @@ mod tests {
         assert_eq!(merged(Merge::Sum, &[":2 ", ":3 "]), ":5 ");
         assert_eq!(merged(Merge::Sum, &["*2 $1 c :1 ", "*2 $1 c :2 "]), "*2 $1 c :3 ");
         assert_eq!(merged(Merge::Min, &["*2 :1 :1 ", "*2 :0 :1 "]), "*2 :0 :1 ");
+        assert!(merged(Merge::Sum, &["*2 :1 :1 ", "*1 :1 "]).contains("do not fit together"));
     }
 
     #[test]
