@@ -39,6 +39,9 @@ impl Client {
     /// They are tried on the gate even if the client has a link of its own, because a HELLO that
     /// fails can still have changed the user.
     pub(super) fn change_profile(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        if let Some(step) = self.leave_to_redis_if_subscribed(hub, call) {
+            return step;
+        }
         let request = call.request.to_owned();
         let follow = following(call);
         self.rehearse(hub, call, move |client, hub, reply| {
@@ -49,6 +52,14 @@ impl Client {
                 follow(client, hub, reply);
             }
         })
+    }
+
+    /// In that mode Redis refuses the request unread, so its error is not the one for its arguments.
+    fn leave_to_redis_if_subscribed(&mut self, hub: &mut Hub, call: Call<'_>) -> Option<Step> {
+        if !self.drain() {
+            return Some(Step::Waits);
+        }
+        self.session.in_subscribed_mode().then(|| self.forward(hub, call))
     }
 
     /// Finds out from the gate what Redis would say to a command that changes the profile.
@@ -94,6 +105,9 @@ impl Client {
 
     /// Redis always replies to the proxy, which drops what the client does not want.
     pub(super) fn set_reply_mode(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        if let Some(step) = self.leave_to_redis_if_subscribed(hub, call) {
+            return step;
+        }
         let modes = [("ON", ReplyMode::On), ("OFF", ReplyMode::Off), ("SKIP", ReplyMode::SkipNext)];
         let word = call.request.arg(2).unwrap_or_default();
         let Some((_, mode)) = modes.into_iter().find(|(name, _)| is_keyword(word, name)) else {

@@ -19,6 +19,7 @@ fn all_three_kinds_deliver_in_both_protocols() {
             assert_eq!(publisher.call(format!("{publish} b hello")).int(), 1);
             assert_eq!(client.read().items().last().unwrap().text(), "hello");
             client.each(&["PING", "PING hello", "GET key", "SELECT 1", "KEYS *", "CLIENT GETNAME"]);
+            client.each(&["SELECT 99", "HELLO 9", "AUTH nobody wrong", "CLIENT REPLY NEVER"]);
 
             client.send(format!("{kind}UNSUBSCRIBE a never"));
             client.read_many(2);
