@@ -24,44 +24,68 @@ need() { have "$1" || install_package "$2"; }
 tools=$PWD/target/tools
 PATH=$PATH:$tools/bin
 
-# Unpacks Debian's package, because installing it would start a service.
-need_prometheus() {
-  have prometheus && have promtool && return
-  have apt-get || die "This needs Prometheus and promtool. Install them, and run this again."
-  say "Unpacking Debian's prometheus into $tools"
+# unpack_package PACKAGE: puts the programs of Debian's package into $tools/bin, because installing
+# it would start a service.
+unpack_package() {
+  have apt-get || die "This needs $1. Install it, and run this again."
+  say "Unpacking Debian's $1 into $tools"
   local unpacked
   unpacked=$(mktemp -d)
   as_root apt-get update -qq
   (
     cd "$unpacked" || exit
-    # Since Debian 13, promtool has a package of its own.
-    apt-cache depends prometheus | { echo prometheus; grep -o 'promtool$' || true; } |
-      xargs apt-get download -qq -o APT::Sandbox::User="$(id -un)"
-    for package in ./*.deb; do dpkg-deb --extract "$package" .; done
+    apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1"
+    dpkg-deb --extract ./*.deb .
   )
-  install -D -t "$tools/bin" "$unpacked"/usr/bin/{prometheus,promtool}
+  install -D -t "$tools/bin" "$unpacked"/usr/bin/*
   rm -rf "$unpacked"
+}
+
+need_prometheus() {
+  have prometheus || unpack_package prometheus
+  # Since Debian 13, promtool has a package of its own.
+  have promtool || unpack_package promtool
+}
+
+# install_from_conda PROGRAM PACKAGE[=VERSION]: sets $installed to the program's path.
+install_from_conda() {
+  local prefix=$tools/${2/=/-}
+  installed=$prefix/bin/$1
+  [ -x "$installed" ] && return
+  have micromamba || die "This needs micromamba, to install $2: https://mamba.readthedocs.io"
+  say "Installing conda-forge's $2 into $tools"
+  micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$2"
 }
 
 # need_from_conda PROGRAM PACKAGE
 need_from_conda() {
   have "$1" && return
-  have micromamba || die "This needs $1. Install it, or micromamba, and run this again."
-  say "Installing conda-forge's $2 into $tools"
-  micromamba create --quiet --yes --prefix "$tools/$2" --channel conda-forge "$2"
+  install_from_conda "$@"
   mkdir -p "$tools/bin"
-  ln -sf "../$2/bin/$1" "$tools/bin/$1"
+  ln -sfr "$installed" "$tools/bin/$1"
 }
 
-# The tools that check and test the dashboard. Building the binary needs none of them.
+# need_npm_packages FOLDER: for tests only. Building the binary needs none of them.
 need_npm_packages() {
   need node nodejs
   need npm npm
   node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' ||
-    die "The dashboard's tests need Node.js 20 or later: https://nodejs.org"
-  [ tests/dashboard/node_modules/.package-lock.json -nt tests/dashboard/package-lock.json ] && return
-  say "Installing the npm packages of tests/dashboard"
-  (cd tests/dashboard && npm ci --no-audit --no-fund)
+    die "$1 needs Node.js 20 or later: https://nodejs.org"
+  [ "$1/node_modules/.package-lock.json" -nt "$1/package-lock.json" ] && return
+  say "Installing the npm packages of $1"
+  (cd "$1" && npm ci --no-audit --no-fund)
+}
+
+# need_python_packages FOLDER: sets $venv to an environment with the folder's requirements.txt.
+need_python_packages() {
+  venv=$tools/venvs/${1##*/}
+  cmp --silent "$1/requirements.txt" "$venv/requirements.txt" && return
+  python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || die "$1 needs Python 3.11 or later."
+  say "Installing the Python packages of $1"
+  python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile --requirement "$1/requirements.txt"
+  cp "$1/requirements.txt" "$venv"
 }
 
 need_rust() {
@@ -84,12 +108,16 @@ use_scratch() {
 }
 
 clean_up() {
+  stop_jobs
+  rm -rf "$scratch"
+}
+
+stop_jobs() {
   local job
   for job in $(jobs -p | sort -rn); do
     kill "$job" 2>/dev/null || true
     wait "$job" 2>/dev/null || true
   done
-  rm -rf "$scratch"
 }
 
 # wait_for TEXT LOG PID: waits up to a minute for a running process to log the text.
@@ -114,11 +142,11 @@ free_port() {
   echo "$port"
 }
 
-# start_redis PORT: an empty Redis that saves nothing. Sets $redis_pid. Fails if the port is taken,
-# so whatever answers there afterwards is ours.
+# start_redis PORT [SETTING...]: an empty Redis that saves nothing. Sets $redis_pid. Fails if the
+# port is taken, so whatever answers there afterwards is ours.
 start_redis() {
   rm -f "$scratch/redis.log"
-  "${REDIS_SERVER:-redis-server}" --bind 127.0.0.1 --port "$1" --dir "$scratch" --save '' \
+  "${REDIS_SERVER:-redis-server}" --bind 127.0.0.1 --port "$1" --dir "$scratch" --save '' "${@:2}" \
     >"$scratch/redis.log" 2>&1 &
   redis_pid=$!
   wait_for 'Ready to accept' "$scratch/redis.log" "$redis_pid"
