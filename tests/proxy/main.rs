@@ -17,6 +17,7 @@ mod dashboard;
 mod differential;
 mod faults;
 mod framing;
+mod handshakes;
 mod identity;
 mod keys;
 mod limits;
