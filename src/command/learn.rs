@@ -66,7 +66,8 @@ fn command(entry: &[OwnedFrame]) -> Option<Command> {
         command.change = None;
     }
     command.traits.set(Traits::NEEDS_MEMORY, flags.contains(&"denyoom"));
-    if command.container() == Some("client") {
+    // No flag tells that HIMPORT keeps its field names on the connection.
+    if command.container() == Some("client") || name == "himport|prepare" {
         command.kind = Kind::Sticky;
     } else if command.groups.contains(Groups::BLOCKING) {
         command.kind = Kind::Blocking;

@@ -149,6 +149,7 @@ fn a_server_adds_commands_and_corrects_arities() {
             begin_search [type keyword spec [keyword FROM startfrom 1]]
             find_keys [type keynum spec [keynumidx 0 firstkey 1 keystep 1]]]] []]",
         "[client -2 [] 0 0 0 [] [] [] [[client|new 2 [] 0 0 0 [] [] [] []]]]",
+        "[himport -2 [] 0 0 0 [] [] [] [[himport|prepare -4 [] 0 0 0] [himport|set -5 [write] 2 2 1]]]",
         "[zero.step 2 [readonly] 1 1 0] [short] 7",
     ];
     let table = Table::learn(&frame(&entries.join(" ")));
@@ -158,6 +159,8 @@ fn a_server_adds_commands_and_corrects_arities() {
     assert_eq!(with(&table, "NEW.POP 0 from 2 a b c", keys), "a b");
     assert_eq!(with(&table, "NEW.POP", Command::kind), Kind::Blocking);
     assert_eq!(with(&table, "CLIENT NEW", Command::kind), Kind::Sticky);
+    assert_eq!(with(&table, "HIMPORT PREPARE user name", Command::kind), Kind::Sticky);
+    assert_eq!(with(&table, "HIMPORT SET user:1 user Ada", Command::kind), Kind::Plain);
     assert_eq!(with(&table, "zero.step a", keys), "");
     assert!(!table.named("zero.step").unwrap().may_write());
 
