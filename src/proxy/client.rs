@@ -183,7 +183,8 @@ impl Client {
         let was_backlogged = self.is_backlogged();
         let gathers = self.socket.outbox.len() < GATHERED
             && self.router.as_mut().is_some_and(|router| router.gathers_batch());
-        if (self.failing.is_none() && !gathers) || was_backlogged {
+        let is_held = self.failing.as_ref().is_some_and(|failing| failing.holds_replies());
+        if (!is_held && !gathers) || was_backlogged {
             match self.socket.flush(usize::MAX) {
                 Ok(sent) => self.count_sent(hub, sent),
                 Err(_) => self.go_deaf(hub),

@@ -22,7 +22,10 @@ use crate::upstream::{LinkError, LinkKey, Role};
 /// A pipeline has ended when the client has been silent for this long. Its errors are kept back
 /// until then, so that what comes later is known to have been sent after them.
 const PIPELINE_GAP: Duration = Duration::from_millis(10);
-/// A client that never falls silent is closed instead, since its pipeline has no known end.
+/// While Redis is down nothing could run anyway, so a client that never falls silent gets its
+/// replies this often, and its pipeline goes on failing.
+const LONGEST_HOLD: Duration = Duration::from_millis(30);
+/// Otherwise such a client is closed, since its pipeline has no known end.
 const LONGEST_FAILING: Duration = Duration::from_secs(1);
 
 pub(super) fn unreachable_error() -> Vec<u8> {
@@ -32,10 +35,15 @@ pub(super) fn unreachable_error() -> Vec<u8> {
 /// The rest of a client's pipeline gets one error, and does not run.
 pub(super) struct Failing {
     error: Vec<u8>,
-    since: Instant,
+    /// Since when its replies have been kept back. `None` while they go out.
+    held_since: Option<Instant>,
 }
 
 impl Failing {
+    pub(super) fn holds_replies(&self) -> bool {
+        self.held_since.is_some()
+    }
+
     pub(super) fn is_outage(&self) -> bool {
         self.error.starts_with(b"-LOADING")
     }
@@ -180,22 +188,28 @@ impl Client {
             // Its EXEC would be answered here, and leave the transaction open in Redis.
             return self.cut_off(hub);
         }
-        if self.failing.replace(Box::new(Failing { error, since: hub.now() })).is_none() {
+        let failing = Failing { error, held_since: Some(hub.now()) };
+        if self.failing.replace(Box::new(failing)).is_none() {
             hub.after(PIPELINE_GAP, self.key, Client::stop_failing_if_silent);
             self.fail_writes();
         }
     }
 
     fn stop_failing_if_silent(&mut self, hub: &mut Hub) {
-        let Some(failing) = &self.failing else { return };
+        let Some(failing) = &mut self.failing else { return };
+        let held_for = hub.now() - *failing.held_since.get_or_insert(hub.now());
+        let is_down = failing.is_outage() && !hub.services.monitor.is_up();
         let is_silent = self.input.is_at_rest()
             && !self.socket.is_readable()
             && hub.now() - self.heard_at >= PIPELINE_GAP;
         if is_silent || self.gait == Gait::Closing {
             self.failing = None;
-        } else if hub.now() - failing.since > LONGEST_FAILING {
+        } else if held_for > LONGEST_FAILING && !is_down {
             (self.failing, self.gait) = (None, Gait::Closing);
         } else {
+            if held_for >= LONGEST_HOLD && is_down {
+                failing.held_since = None;
+            }
             hub.after(PIPELINE_GAP, self.key, Client::stop_failing_if_silent);
         }
     }

@@ -58,6 +58,32 @@ fn the_shop_keeps_its_pages_while_redis_is_dead() {
     wait_for_value(&mut pooled, "GET shop:0", "$-1\r\n");
 }
 
+/// As ioredis is under load. Once closed, it could not pass its ready check to come back.
+#[test]
+fn a_client_that_is_never_silent_is_served_until_redis_is_back() {
+    let mut redis = Redis::start();
+    redis.ok("SET shop:k v");
+    let proxy = losing(&redis).rules(STALE).start();
+    let mut client = proxy.client();
+    warm(&proxy, &mut client, "GET shop:k");
+    redis.stop();
+    wait_until_stale(&proxy, &mut client, "GET shop:k");
+
+    // Each write ends inside a request, so the pipeline never does.
+    let send_more = |client: &mut Client| client.send_raw("visits\r\nGET shop:k\r\nINCR ");
+    client.send_raw("INCR ");
+    for _ in 0..3 {
+        send_more(&mut client);
+        client.read().assert_error("LOADING redfence");
+        assert_eq!(client.read().text(), "v");
+    }
+
+    redis.restart();
+    send_more(&mut client);
+    client.read_to_close();
+    assert!(redis.call("GET visits").is_nil());
+}
+
 #[test]
 fn a_frozen_redis_counts_as_down() {
     let redis = Redis::start();
