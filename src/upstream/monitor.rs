@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
@@ -60,11 +60,17 @@ struct Watcher {
 
 impl Watcher {
     async fn watch(self: Arc<Self>) {
+        let mut next_excuse = Instant::now();
         loop {
             let (home, mut topologies) =
                 (self.upstream.topology().home().clone(), self.upstream.topologies());
             let watch = async {
                 let Err(error) = self.watch_one_connection().await;
+                if *self.up.borrow() == Some(true) && Instant::now() >= next_excuse {
+                    // CLIENT KILL or a load balancer may have closed it. A new one will tell.
+                    next_excuse = Instant::now() + RETRY_INTERVAL;
+                    return home.doubt();
+                }
                 self.report(Err(error.to_string()));
                 sleep(jitter(RETRY_INTERVAL)).await;
             };
@@ -77,7 +83,8 @@ impl Watcher {
     }
 
     async fn watch_one_connection(&self) -> io::Result<Infallible> {
-        let mut connection = Connection::connect(self.upstream.topology().home()).await?;
+        let home = self.upstream.topology().home().clone();
+        let mut connection = self.patiently(Connection::connect(&home)).await?;
         self.patiently(self.introduce(&mut connection)).await?;
         loop {
             match self.patiently(connection.ping()).await {

@@ -136,6 +136,15 @@ fn links_that_redis_closes_while_idle_cost_clients_nothing() {
 }
 
 #[test]
+fn a_killed_health_check_is_no_outage() {
+    let redis = Redis::start();
+    let proxy = losing(&redis).start();
+    assert!(redis.call("CLIENT KILL TYPE normal").int() > 0);
+    eventually("it is back", || redis.call("CLIENT LIST").text().contains("name=redfence "));
+    assert!(!proxy.log().contains("Redis is down"), "{}", proxy.log());
+}
+
+#[test]
 fn a_redis_that_does_not_answer_is_not_ready() {
     let redis = Redis::start();
     let proxy = losing(&redis).start();
