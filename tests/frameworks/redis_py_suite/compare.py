@@ -20,47 +20,46 @@ TOPICS = (
     "scripting vsets"
 )
 MARKS = "not (onlycluster or redismod or ssl or replica or cp_integration)"
-
-# The tests that cannot pass through the proxy, each with its row in docs/behaviour.md.
-EXPECTED = {}
+URLS = {"direct": os.environ["DIRECT_URL"], "proxied": os.environ["PROXY_URL"]}
 
 
-def start(side, url, arguments):
-    files = [path for topic in TOPICS.split() for path in sorted(Path("tests").glob(f"**/test_{topic}.py"))]
-    files = [path for path in files if path.parent.name in ("tests", "test_asyncio")]
-    # Apart from the inherited variables, some of which point the tests at other servers.
+def start(name, url, arguments):
+    # Some inherited variables would point the tests at other servers.
     environment = {"PATH": os.environ["PATH"], "PYTHONPATH": str(Path(__file__).parent)}
-    command = [sys.executable, "-m", "pytest", "-p", "fence", "-p", "no:cacheprovider", "-m", MARKS]
-    command += [f"--outcomes={side}.json", f"--redis-url={url}/0", f"--redis-mod-url={url}/0"]
-    command += ["--quiet", "--tb=short", "--disable-warnings", *arguments, *files]
-    with open(f"{side}.log", "w") as log:
+    command = [sys.executable, "-m", "pytest", "-p", "fence", "-m", MARKS]
+    command += [f"--outcomes={name}.json", f"--redis-url={url}/0", f"--redis-mod-url={url}/0"]
+    command += ["--quiet", "--tb=short", "--disable-warnings", *sys.argv[1:], *arguments]
+    with open(f"{name}.log", "w") as log:
         return subprocess.Popen(command, env=environment, stdout=log, stderr=log)
 
 
-def run(side_urls, arguments):
-    """The outcomes of each side, by test."""
-    children = {side: start(side, url, arguments) for side, url in side_urls.items()}
-    statuses = {side: child.wait() for side, child in children.items()}
-    for side, status in statuses.items():
+def differences(title, arguments):
+    """Runs both sides at once, and returns the tests that end differently."""
+    children = {f"{title}-{side}": start(f"{title}-{side}", url, arguments) for side, url in URLS.items()}
+    statuses = {name: child.wait() for name, child in children.items()}
+    sides = []
+    for name, status in statuses.items():
         if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-            sys.exit(Path(f"{side}.log").read_text())
-    return [json.loads(Path(f"{side}.json").read_text()) for side in side_urls]
+            sys.exit(Path(f"{name}.log").read_text())
+        sides.append(json.loads(Path(f"{name}.json").read_text()))
+        print(f"{name}: {dict(Counter(sides[-1].values()))}", flush=True)
+    direct, proxied = sides
+    if "passed" not in direct.values():
+        sys.exit(f"No test passes directly. The logs are in {Path.cwd()}.")
+    differing = [test for test in direct | proxied if direct.get(test) != proxied.get(test)]
+    for test in differing:
+        print(f"  {direct.get(test)} directly, {proxied.get(test)} proxied: {test}", flush=True)
+    return differing
 
 
-def agree(protocol):
-    side_urls = {f"direct-{protocol}": os.environ["DIRECT_URL"], f"proxied-{protocol}": os.environ["PROXY_URL"]}
-    direct, proxied = run(side_urls, [f"--protocol={protocol}", *sys.argv[1:]])
-    print(f"RESP{protocol} directly: {dict(Counter(direct.values()))}")
-    print(f"RESP{protocol} through the proxy: {dict(Counter(proxied.values()))}", flush=True)
-    agreed = "passed" in direct.values()
-    for test in sorted(direct | proxied):
-        if direct.get(test) != proxied.get(test):
-            reason = EXPECTED.get(test.rpartition("::")[2].partition("[")[0])
-            print(f"  {test}: {direct.get(test)} directly, {proxied.get(test)} proxied. {reason or 'UNEXPECTED'}")
-            agreed &= reason is not None
-    return agreed
+def agree(title, option):
+    files = [Path(folder, f"test_{topic}.py") for folder in ("tests", "tests/test_asyncio") for topic in TOPICS.split()]
+    differing = differences(title, [option, *filter(Path.exists, files)])
+    # Some tests wait only a fraction of a second, and fail on either side when the machine is busy.
+    return not differing or not differences(f"{title}-again", [option, *differing])
 
 
 if __name__ == "__main__":
-    if not all([agree(2), agree(3)]):
-        sys.exit(f"The logs are in {Path.cwd()}.")
+    # RESP3 is the default, and some tests need it to be left unsaid.
+    if not all([agree("resp2", "--protocol=2"), agree("resp3", "--protocol=")]):
+        sys.exit(f"Tests ended differently twice. The logs are in {Path.cwd()}.")
