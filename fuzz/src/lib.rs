@@ -1,0 +1,36 @@
+//! What the targets share. `docs/architecture.md` says what each of them checks.
+
+mod client;
+/// The tests' reader of replies, which owes nothing to the proxy's.
+#[path = "../../tests/support/reply.rs"]
+mod reply;
+mod servers;
+
+use std::net::Ipv4Addr;
+use std::time::Instant;
+
+pub use client::Client;
+use redfence::resp::OwnedRequest;
+use redfence::rules::units::Percent;
+use redfence::rules::{Caller, Now};
+pub use reply::Reply;
+pub use servers::{Proxy, Redis};
+
+pub const CALLER: Caller = Caller {
+    id: 1,
+    user: b"default",
+    db: 0,
+    address: std::net::IpAddr::V4(Ipv4Addr::LOCALHOST),
+    name: b"",
+    in_transaction: false,
+};
+
+pub fn now() -> Now {
+    Now { wall: jiff::Timestamp::UNIX_EPOCH, monotonic: Instant::now(), memory_used: Percent(50.0) }
+}
+
+/// A request for each line and an argument for each word, with no quoting in a mutation's way.
+pub fn requests(text: &[u8]) -> impl Iterator<Item = OwnedRequest> {
+    let words = |line| <[u8]>::split(line, |&byte| byte == b' ').collect::<Vec<_>>();
+    text.split(|&byte| byte == b'\n').map(words).map(OwnedRequest::new)
+}
