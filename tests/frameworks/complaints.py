@@ -1,4 +1,4 @@
-"""Fails if the proxy refused, warned or complained of anything that a workload does not expect.
+"""Fails unless the proxy refused and warned by exactly the given rules, and complained of nothing else.
 
 Usage: complaints.py METRICS LOG 'RULE VERDICT,...'
 """
@@ -14,15 +14,17 @@ TROUBLE = re.compile(
 
 
 def complaints(metrics, log, expected):
+    hits = set()
     for line in metrics:
         if line.startswith("#") or line.endswith(" 0"):
             continue
         labels = dict(re.findall(r'(\w+)="([^"]*)"', line))
         if labels.get("action") in ("deny", "warn"):
-            if (labels["rule"], labels["action"]) not in expected:
-                yield line
+            hits.add((labels["rule"], labels["action"]))
         elif TROUBLE.match(line):
             yield line
+    if hits != expected:
+        yield f"its verdicts were {sorted(hits)}, not {sorted(expected)}"
     for line in log:
         if re.search(r"\b(WARN|ERROR|panicked)\b", line) and not any(f'rule="{rule}"' in line for rule, _ in expected):
             yield line
