@@ -1,7 +1,7 @@
 //! One fault after another, each with a reload, and calm between them.
 
 use std::io::Read;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use fastrand::Rng;
@@ -65,8 +65,10 @@ impl<'a> Havoc<'a> {
             fs::write(self.proxy.path("next.yaml"), RULES[self.faults % 2].0).unwrap();
             fs::rename(self.proxy.path("next.yaml"), self.proxy.path("rules.yaml")).unwrap();
             self.proxy.process.signal("HUP");
+            let started = Instant::now();
             self.cause(fault, servers);
             servers.settle();
+            println!("{fault:?} took {:.1?}", started.elapsed());
             self.calm(first + commands * done / faults.len() as u64, fault != Fault::Silence);
         }
     }

@@ -10,7 +10,7 @@ use crate::support::{Proxy, Redis, eventually};
 pub const DURABLE: [&str; 6] =
     ["--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-min-size", "16mb"];
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Kill,
     Freeze,
