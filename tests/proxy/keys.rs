@@ -88,21 +88,24 @@ fn a_scan_stops_when_its_client_has_gone() {
     let redis = Redis::start();
     let proxy = Proxy::start(&redis);
     redis.fill("key:", 200_000);
-    proxy.client().call("KEYS none");
-    let whole = redis.calls("scan");
-
-    redis.ok("CONFIG RESETSTAT");
-    let mut leaver = proxy.client();
+    let (mut leaver, mut observer) = (proxy.client(), redis.client());
     // Closing with this reply unread resets the connection, which no half-close does.
     leaver.send_raw(pipeline(&["PING", "KEYS none"]));
     leaver.stream().peek(&mut [0]).unwrap();
+    eventually("scanning begins", || redis.calls("scan") > 0);
+
+    redis.freeze();
     drop(leaver);
+    proxy.wait_for_metric("redfence_clients", &[], 0.0);
+    observer.send("CONFIG RESETSTAT");
+    redis.thaw();
+    observer.read();
     let mut last = u64::MAX;
     eventually("scanning stops", || {
         redis.call("BLPOP pause 0.1");
         std::mem::replace(&mut last, redis.calls("scan")) == last
     });
-    assert!(last < whole / 2, "{last} steps of {whole}");
+    assert!(last <= 2, "{last} steps after the client had gone");
 }
 
 #[test]

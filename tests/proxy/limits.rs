@@ -78,7 +78,7 @@ fn a_value_over_the_limit_aborts_its_transaction() {
 #[test]
 fn offsets_counts_and_patterns_that_would_stall_redis_are_refused() {
     let redis = Redis::start();
-    let proxy = refusing(&redis).start();
+    let proxy = refusing(&redis).allow_log("warned").start();
     let mut client = proxy.client();
     let pattern = "a*".repeat(50_000);
     for request in [

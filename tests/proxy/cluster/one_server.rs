@@ -1,10 +1,11 @@
 //! Clients see one server.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::before;
 use crate::NO_RULES;
-use crate::support::{Client, Cluster, Redis, key_in};
+use crate::support::{Client, Cluster, Redis, eventually, key_in};
 
 fn scan_all(client: &mut Client) -> BTreeSet<String> {
     let (mut cursor, mut keys) = (0_u64, BTreeSet::new());
@@ -158,12 +159,22 @@ fn no_reply_tells_where_a_node_is() {
 fn a_cluster_with_a_password_is_found_through_its_first_client() {
     let cluster = Cluster::with_args(&["--requirepass", "secret"]);
     let proxy = before(&cluster).allow_log("slot map").start();
-    let mut client = proxy.client();
-    client.call("GET k").assert_error("NOAUTH");
-    client.ok("AUTH secret");
-    crate::support::eventually("the slot map is known", || {
-        let reply = client.call(["SET", &key_in(2, "k"), "v"]);
-        assert!(!reply.is_error() || reply.starts_with("-LOADING"), "{reply:?}");
-        !reply.is_error()
+    let mut clients: Vec<_> = (0..8).map(|_| proxy.client()).collect();
+    for client in &mut clients {
+        client.call("GET k").assert_error("NOAUTH");
+        client.ok("AUTH secret");
+    }
+    // Out of step, so that some link is still opening when the map comes.
+    std::thread::scope(|scope| {
+        for (place, client) in (0..).zip(&mut clients) {
+            scope.spawn(move || {
+                std::thread::sleep(Duration::from_millis(2 * place));
+                eventually("the slot map is known", || {
+                    let reply = client.call(["SET", &key_in(2, "k"), "v"]);
+                    assert!(!reply.is_error() || reply.starts_with("-LOADING"), "{reply:?}");
+                    !reply.is_error()
+                });
+            });
+        }
     });
 }

@@ -45,6 +45,10 @@ pub struct Planner<'a> {
 
 impl Planner<'_> {
     pub fn pipeline(mut self) -> Vec<Step> {
+        if self.random.u8(..4) == 0 {
+            (0..self.random.usize(1..400)).for_each(|_| self.add_plain());
+            return self.steps;
+        }
         let longest = [1, 8, 80][self.random.usize(..3)];
         for _ in 0..self.random.usize(1..=longest) {
             self.add_something();
@@ -52,15 +56,28 @@ impl Planner<'_> {
         self.steps
     }
 
+    /// What needs no other link and no delay, so that a deep pipeline of it is all on its way at once.
+    fn add_plain(&mut self) {
+        let list = [0, LISTS - 1][self.random.usize(..2)];
+        if self.random.u8(..3) == 0 {
+            self.add_push(list);
+        } else {
+            let name = key(self.journal.client, "name", list);
+            self.add(format!("MGET {name}"), Expected::Values(vec![name]));
+        }
+    }
+
+    fn add_push(&mut self, list: usize) {
+        let (args, number) = self.write(list, false);
+        self.add(format!("RPUSH {args}"), Expected::Length(number));
+    }
+
     fn add_something(&mut self) {
         let (client, list) = (self.journal.client, self.random.usize(..LISTS));
         let (salt, name) = (self.random.u64(..), |list| key(client, "name", list));
         let token = || format!("{client}-{salt}");
         match self.random.u16(..1000) {
-            0..430 => {
-                let (args, number) = self.write(list, false);
-                self.add(format!("RPUSH {args}"), Expected::Length(number));
-            }
+            0..430 => self.add_push(list),
             430..450 => {
                 let (args, number) = self.write(list, false);
                 self.add(format!("EVAL {PUSH} 1 {args}"), Expected::Length(number));
