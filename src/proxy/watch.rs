@@ -56,6 +56,7 @@ impl Client {
             || self.unconfirmed().is_some()
             || !self.input.is_at_rest()
             || !(self.owed.is_empty() || self.blocking)
+            || (self.router.is_some() && self.session.transaction.is_some())
             || !self.seat.has_greeted()
     }
 }

@@ -230,7 +230,9 @@ impl Router {
     /// The bytes of requests and replies that it keeps.
     pub(super) fn held(&self) -> usize {
         let replies: usize = self.parts.iter().map(|part| part.reply.len()).sum();
-        self.requests.len() + replies + self.pushes.len()
+        let block = self.state.as_ref().and_then(|state| state.transaction.as_ref());
+        let queued = block.map_or(0, |block| block.requests.len());
+        self.requests.len() + queued + replies + self.pushes.len()
     }
 
     /// Whether the replies so far may wait for the rest of their batch. One server would send them

@@ -17,7 +17,7 @@ const MAX_BLOCK: usize = 512 * 1024 * 1024;
 
 pub(super) struct Block {
     /// What follows MULTI.
-    requests: Vec<u8>,
+    pub(super) requests: Vec<u8>,
     count: usize,
     slots: Slots,
     writes: bool,

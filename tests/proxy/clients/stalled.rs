@@ -139,10 +139,16 @@ fn the_largest_reply_waits_in_a_node_of_a_cluster_too() {
 }
 
 #[test]
-fn a_reply_that_a_cluster_gives_early_counts_towards_the_budget() {
+fn a_transaction_and_an_early_reply_in_a_cluster_count_towards_the_budget() {
     let cluster = Cluster::start();
     let config = "clients: { total_buffer: 16mb }";
     let proxy = before(&cluster.nodes[0]).config(config).allow_log(CLOSED).start();
+    let mut queuer = named(&proxy, "queuer");
+    queuer.ok("MULTI");
+    let write = ["SET", "key", &"x".repeat(MIB)];
+    let _ = (0..20).try_for_each(|_| queuer.try_call(write).map(drop));
+    assert!(says(&finding(&proxy, "over_budget", "queuer")["detail"], "clients.total_buffer"));
+
     let (late, early) = (key_in(1, "late"), key_in(2, "early"));
     cluster.nodes[2].call(format!("SETRANGE {early} {} x", 64 * MIB));
     let mut reader = named(&proxy, "reader");
