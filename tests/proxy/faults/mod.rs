@@ -49,7 +49,7 @@ fn endure(servers: &mut impl Servers) {
     let config = format!("workers: 2\npool: {{ idle_timeout: 1s, reply_timeout: {timeout} }}");
     let proxy = Proxy::to(&servers.url()).rules(RULES[0].0).config(&config);
     let proxy = &EXPECTED_LOGS.iter().fold(proxy, |proxy, text| proxy.allow_log(text)).start();
-    let mut remains = Remains::at_start(proxy);
+    let mut remains = Remains::at_start(proxy, run);
     let mut actors: Vec<_> = (0..run.clients()).map(|id| Actor::new(run, id)).collect();
     let mut havoc = Havoc::new(run, proxy);
 

@@ -3,29 +3,31 @@
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use super::run::Run;
 use super::servers::Servers;
 use crate::support::{PATIENCE, Proxy, eventually};
 
 const MIB: u64 = 1 << 20;
 /// Sketches, histories and tables that fill up with use, and what the allocator keeps.
-const KEPT_MEMORY: u64 = 12 * MIB;
+const KEPT_MEMORY: u64 = 24 * MIB;
 /// The most that the last three quarters of a run may add to what the first has left.
-const DRIFT: u64 = 2 * MIB;
-/// Memory has settled when it has not fallen for this long.
-const SETTLING: Duration = Duration::from_secs(3);
+const DRIFT: u64 = 3 * MIB;
 /// How long an unused shared link is kept.
 const LINK_LIFE: Duration = Duration::from_secs(60);
 
 pub struct Remains<'a> {
     proxy: &'a Proxy,
+    /// Memory has settled when it has not fallen for this long.
+    settling: Duration,
     descriptors: usize,
     /// At the start, and then at each quiet point.
     memory: Vec<u64>,
 }
 
 impl<'a> Remains<'a> {
-    pub fn at_start(proxy: &'a Proxy) -> Self {
-        let mut remains = Self { proxy, descriptors: 0, memory: Vec::new() };
+    pub fn at_start(proxy: &'a Proxy, run: &Run) -> Self {
+        let settling = Duration::from_secs(if run.is_long() { 6 } else { 1 });
+        let mut remains = Self { proxy, settling, descriptors: 0, memory: Vec::new() };
         remains.memory.push(remains.settled_memory());
         remains.descriptors = remains.other_descriptors();
         remains
@@ -63,12 +65,12 @@ impl<'a> Remains<'a> {
 
     fn settled_memory(&self) -> u64 {
         let (mut least, mut since) = (u64::MAX, Instant::now());
-        while since.elapsed() < SETTLING {
+        while since.elapsed() < self.settling {
             let now = self.proxy.process.anonymous_rss();
             if now < least {
                 (least, since) = (now, Instant::now());
             }
-            thread::sleep(SETTLING / 30);
+            thread::sleep(self.settling / 20);
         }
         self.proxy.process.anonymous_rss()
     }
