@@ -4,18 +4,18 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::backlog::Backlog;
 use super::cache::Reader;
 use super::cluster::Router;
+use super::conduct::backlog::Backlog;
+use super::conduct::seat::Seat;
+use super::conduct::slow::Stopwatch;
+use super::conduct::stall::Uptake;
 use super::failure::Failing;
 use super::hub::Hub;
 use super::input::Input;
 use super::leaving::Leaving;
 use super::rewrites::Scanning;
-use super::seat::Seat;
 use super::sizes::Sizing;
-use super::slow::Stopwatch;
-use super::stall::Uptake;
 use super::upkeep::Upkeep;
 use crate::command::{Command, CommandId};
 use crate::config::{Config, Pooling};
@@ -77,7 +77,7 @@ pub(super) struct Client {
     /// When a rate limit's delay ends. It is served before the next request that can wait.
     pub(super) delayed_until: Option<Instant>,
     pub(super) wrote_on: Option<Rc<Trail>>,
-    pub(super) doubt: super::wait::Doubt,
+    pub(super) doubt: super::commands::wait::Doubt,
     /// It is from another host, and may come in only if Redis has a password.
     pub(super) unscreened: bool,
     /// In front of a cluster: what stands behind `ROUTED`.
@@ -125,7 +125,8 @@ impl Client {
             delayed_until: None,
             wrote_on: None,
             doubt: Default::default(),
-            unscreened: config.protected_mode && !super::admission::is_local(session.address.ip()),
+            unscreened: config.protected_mode
+                && !super::access::admission::is_local(session.address.ip()),
             router: None,
             reads_from_replica: false,
             reader: None,

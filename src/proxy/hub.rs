@@ -9,15 +9,15 @@ use foldhash::HashMap;
 use mio::Registry;
 
 use super::Services;
+use super::access::revocation::Unwitnessed;
 use super::cache::ReadCache;
 use super::client::Client;
+use super::conduct::slow::Timing;
+use super::conduct::sweep::Watched;
 use super::link_queue::LinkQueue;
 use super::mailbox::{Ticket, Workers};
-use super::revocation::Unwitnessed;
 use super::rewrites::UnlinkRight;
 use super::sizes::Surveyor;
-use super::slow::Timing;
-use super::watch::Watch;
 use super::worker::link_token;
 use crate::keyspace::{Journal, Traffic};
 use crate::rewrite::Dialect;
@@ -60,7 +60,7 @@ pub(super) struct Hub {
     pub(super) unwitnessed: Unwitnessed,
     /// Links that are left unread until a client has read more.
     pub(super) paused_links: Vec<(ClientKey, LinkKey)>,
-    pub(super) watch: Watch,
+    pub(super) watched: Watched,
     pub(super) timing: Timing,
     /// Whether the last link failure has been logged, and no link has opened since.
     pub(super) outage_logged: bool,
@@ -97,7 +97,7 @@ impl Hub {
             link_queue: LinkQueue::new(),
             unwitnessed: Unwitnessed::default(),
             paused_links: Vec::new(),
-            watch: Watch::default(),
+            watched: Watched::default(),
             timing: Timing::default(),
             outage_logged: false,
             alarms: BTreeMap::new(),

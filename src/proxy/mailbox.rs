@@ -133,3 +133,18 @@ impl Ticket {
         self.run(|client, hub| client.resume(hub, then));
     }
 }
+
+impl Client {
+    /// Holds the client until `query` has run on every worker.
+    pub(super) fn survey<T: Send + 'static>(
+        &mut self,
+        hub: &mut Hub,
+        query: impl Fn(&mut Worker) -> T + Send + Sync + 'static,
+        then: impl FnOnce(&mut Client, &mut Hub, Vec<T>) + Send + 'static,
+    ) {
+        self.hold();
+        let ticket = hub.ticket(self.key);
+        hub.workers
+            .survey(query, |answers| ticket.resume(|client, hub| then(client, hub, answers)));
+    }
+}

@@ -1,7 +1,7 @@
 //! The data path. Each worker is one thread with one event loop, its own clients and its own links.
 //!
 //! ```text
-//!           input         dispatch          route
+//!           input         dispatch       execute, route
 //! client ──> frame ──> admit, judge ──> pick a link, note what is owed ──> Redis
 //!    ^                     │ refused                                         │
 //!    └──────── in order ───┴──────── replies: count, and copy across <───────┘
@@ -11,52 +11,41 @@
 //! that needs another link stays in the client's input until the earlier ones are answered.
 
 mod accept;
-mod admission;
-mod backlog;
+mod access;
 mod cache;
 mod client;
 mod cluster;
-mod connection_state;
+mod commands;
+mod conduct;
 mod dispatch;
+mod execute;
 mod failover;
 mod failure;
-mod findings;
 mod hub;
-mod identity;
 mod input;
 mod leaving;
 mod link_queue;
 mod mailbox;
 mod moderation;
-mod own_passwords;
 mod pipeline;
 mod reload;
 mod replies;
-mod revocation;
 mod rewrites;
 mod route;
 mod sampling;
-mod scripts;
-mod seat;
-mod secrets;
 mod shutdown;
 mod sizes;
-mod slow;
-mod stall;
 mod tending;
-mod transaction;
 mod upkeep;
-mod wait;
-mod watch;
 mod worker;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::{io, thread};
 
-pub use admission::is_local;
+pub use access::admission::is_local;
 pub use cache::Greetings;
-pub use findings::ClientView;
+pub use conduct::findings::ClientView;
 pub use mailbox::Workers;
 pub use reload::{Attempt, Loaded, Reloader};
 pub use shutdown::Shutdown;

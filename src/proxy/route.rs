@@ -4,9 +4,9 @@ use std::io;
 
 use super::client::{Client, Gait};
 use super::cluster::ROUTED;
+use super::commands::wait::Doubt;
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
-use super::wait::Doubt;
 use crate::command::{Channels, Kind};
 use crate::resp::{Limits, OwnedRequest, Request};
 use crate::session::{Admission, ClientKey, Confirmations, Entry, Session};

@@ -196,7 +196,6 @@ impl Client {
         hub: &mut Hub,
         policy: &Rc<Policy>,
         call: Call<'_>,
-        following: &[u8],
     ) -> Step {
         let bearing = policy.rules.bearing(call.command);
         if bearing == Bearing::Read && self.answer_unjudged(hub, call) {
@@ -204,7 +203,7 @@ impl Client {
         }
         let step = match self.intercept(hub, &policy.rules, call, bearing) {
             Some(step) => step,
-            None => self.handle(hub, policy, call, following),
+            None => self.handle(hub, policy, call),
         };
         if step == Step::Taken {
             self.end_wait();

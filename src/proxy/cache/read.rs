@@ -92,17 +92,16 @@ impl Client {
         hub: &mut Hub,
         rules: &Rules,
         call: Call<'_>,
-        following: &[u8],
     ) -> Step {
         let Some(read) = self.as_read(hub, rules, call) else { return self.forward(hub, call) };
         let Some(mut reader) = self.reader.take() else { return self.forward(hub, call) };
         reader.wait.since.get_or_insert(hub.now());
-        let way = self.find_way(hub, rules, &mut reader, read, following);
+        let way = self.find_way(hub, rules, &mut reader, read);
         if let Way::Hit(entry) = &way {
             reader.is_on_a_streak = entry.is_waived(hub.cache.edition, hub.now());
         }
         self.reader = Some(reader);
-        let load = Load { rules, call, following, pager: None };
+        let load = Load { rules, call, pager: None };
         let step = match way {
             Way::Hit(entry) => {
                 hub.counts.cache.hits += 1;
@@ -165,14 +164,7 @@ impl Client {
         Step::Taken
     }
 
-    fn find_way(
-        &self,
-        hub: &mut Hub,
-        rules: &Rules,
-        reader: &mut Reader,
-        read: Read<'_>,
-        following: &[u8],
-    ) -> Way {
+    fn find_way(&self, hub: &mut Hub, rules: &Rules, reader: &mut Reader, read: Read<'_>) -> Way {
         let (now, Read { call, caching, query }) = (hub.now(), read);
         let since = reader.wait.since.unwrap_or(now);
         let needed = reader.horizon.max(lease_start(since));
@@ -213,17 +205,10 @@ impl Client {
         {
             return Way::Wait;
         }
-        self.watch_keys(hub, rules, reader, call, following)
+        self.watch_keys(hub, rules, reader, call)
     }
 
-    fn watch_keys(
-        &self,
-        hub: &mut Hub,
-        rules: &Rules,
-        reader: &mut Reader,
-        call: Call<'_>,
-        following: &[u8],
-    ) -> Way {
+    fn watch_keys(&self, hub: &mut Hub, rules: &Rules, reader: &mut Reader, call: Call<'_>) -> Way {
         let is_asked = |watch: &Rc<Watch>| watch.standing() == Standing::Asked;
         if reader.wait.watches.iter().flatten().any(|watch| is_asked(watch) && watch.is_covered()) {
             return Way::Wait;
@@ -239,7 +224,7 @@ impl Client {
             return Way::Redis;
         }
         let mut awaited = watches.into_vec();
-        let mut ahead = Lookahead::new(following, if is_news { LOOK_AHEAD } else { 0 });
+        let mut ahead = Lookahead::new(call.following, if is_news { LOOK_AHEAD } else { 0 });
         while let Some(request) = ahead.next_request() {
             let (next, caller) = (Call::new(rules, request), self.session.caller());
             if next.kind != Kind::Plain {

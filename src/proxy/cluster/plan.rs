@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Bytes, Expects, Finish, Job, Owner, Part, Router, State};
 use crate::command::Kind;
+use crate::proxy::commands::wait::timeout_of;
 use crate::proxy::dispatch::Call;
 use crate::proxy::hub::Hub;
-use crate::proxy::wait::timeout_of;
 use crate::resp::{Limits, Parsed, encode, frame, is_keyword};
 use crate::rewrite::cluster::{Cursor, Merge, Reach, Slots, scatter};
 use crate::upstream::Node;

@@ -117,7 +117,6 @@ impl Client {
         rules: &Rules,
         assess: impl FnOnce(&mut Client, &mut Hub),
         call: Call<'_>,
-        following: &[u8],
     ) -> bool {
         let is_alone = ends_batch(call) || self.reads_from_replica;
         let batch = &mut self.sizing(hub).batch;
@@ -129,7 +128,7 @@ impl Client {
         hub.sizes.wanted.clear();
         assess(self, hub);
         let ends_at_exec = self.session.transaction.is_some();
-        let (ahead, _) = self.assess_ahead(hub, rules, following, reach, ends_at_exec);
+        let (ahead, _) = self.assess_ahead(hub, rules, call.following, reach, ends_at_exec);
         if round == 0 {
             self.sizing(hub).batch.covered = ahead + usize::from(call.kind != Kind::Multi);
         }
@@ -142,7 +141,6 @@ impl Client {
         hub: &mut Hub,
         rules: &Rules,
         call: Call<'_>,
-        following: &[u8],
     ) -> Option<Step> {
         if let Some(sizing) = &mut self.sizing {
             sizing.transaction = Default::default();
@@ -156,8 +154,8 @@ impl Client {
             return None;
         }
         hub.sizes.wanted.clear();
-        let (_, is_unknown) = self.assess_ahead(hub, rules, following, WIDEST_WINDOW, true);
-        if is_unknown && self.probe_ahead(hub, rules, |_, _| {}, call, following) {
+        let (_, is_unknown) = self.assess_ahead(hub, rules, call.following, WIDEST_WINDOW, true);
+        if is_unknown && self.probe_ahead(hub, rules, |_, _| {}, call) {
             return Some(Step::Waits);
         }
         if let Some(sizing) = &mut self.sizing {

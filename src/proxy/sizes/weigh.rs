@@ -20,8 +20,6 @@ fn patience(measure: Measure) -> u32 {
 pub(in crate::proxy) struct Load<'a> {
     pub rules: &'a Rules,
     pub call: Call<'a>,
-    /// The input behind it.
-    pub following: &'a [u8],
     /// The rule that has it read in pages, if it is large.
     pub pager: Option<RuleId>,
 }
@@ -56,7 +54,7 @@ impl Client {
     /// Breaks if the request is not to run, or not yet.
     #[inline]
     fn decide(&mut self, hub: &mut Hub, load: Load<'_>) -> ControlFlow<Step, Assessment> {
-        let Load { rules, call, following, pager } = load;
+        let Load { rules, call, pager } = load;
         if let Some(sizing) = &mut self.sizing {
             sizing.batch.end_if_stale(hub.now());
             if let Some(error) = sizing.batch.error.take() {
@@ -82,7 +80,7 @@ impl Client {
                     let assess = |client: &mut Client, hub: &mut Hub| {
                         client.assess(hub, rules, call, pager);
                     };
-                    if self.probe_ahead(hub, rules, assess, call, following) {
+                    if self.probe_ahead(hub, rules, assess, call) {
                         return Break(Step::Waits);
                     }
                 }

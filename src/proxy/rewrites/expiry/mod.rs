@@ -41,7 +41,6 @@ impl Client {
         policy: &Rc<Policy>,
         expiring: &Expiring,
         call: Call<'_>,
-        following: &[u8],
     ) -> Step {
         let request = expiring.replacement.as_ref().map_or(call.request, OwnedRequest::as_request);
         let call = Call { request, ..call };
@@ -59,7 +58,7 @@ impl Client {
             return step;
         }
         let rule = expiring.duties[0].rule;
-        let dialect = match self.find_out(hub, &policy.rules, expiring, call, following) {
+        let dialect = match self.find_out(hub, &policy.rules, expiring, call) {
             None => return Step::Waits,
             Some(Ok(dialect)) => dialect,
             Some(Err(error)) if error.starts_with(b"-NOPERM") => {

@@ -27,7 +27,6 @@ impl Client {
         rules: &Rules,
         expiring: &Expiring,
         call: Call<'_>,
-        following: &[u8],
     ) -> Option<Result<Dialect, Vec<u8>>> {
         let may_fail = !call.command.cannot_fail(call.request);
         let wanted = expiring.duties.iter().flat_map(|duty| {
@@ -58,7 +57,7 @@ impl Client {
         }?;
         // A side link reaches one node, and outside a transaction the next keys may be on others.
         if !(self.session.pinned && hub.pool.topology.is_cluster()) {
-            self.add_later_keys(rules, following, &mut unknown);
+            self.add_later_keys(rules, call.following, &mut unknown);
         }
         let mut questions: Vec<_> = unknown.into_iter().map(Some).collect();
         if !is_fresh {

@@ -8,10 +8,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::client::Client;
-use super::cluster::ROUTED;
-use super::dispatch::{Call, Step};
-use super::hub::Hub;
+use crate::proxy::client::Client;
+use crate::proxy::cluster::ROUTED;
+use crate::proxy::dispatch::{Call, Step};
+use crate::proxy::hub::Hub;
 use crate::resp::{OwnedRequest, Request, encode, frame, parse_integer};
 use crate::rewrite::cluster::slot_of;
 use crate::upstream::LinkKey;
@@ -24,7 +24,7 @@ const NO_MARKER: &str = "NOPERM redfence: cannot tell whether this client's earl
     Let its user use the channel and the keys __redfence__:wait*, or set pooling to dedicated.";
 
 /// Whether a WAIT can be asked where the client's writes went.
-pub(super) enum Writes {
+pub(in crate::proxy) enum Writes {
     On(LinkKey),
     /// That link is gone or taken. In a cluster, it led to the owner of this slot.
     OutOfReach(Option<u16>),
@@ -35,7 +35,7 @@ pub(super) enum Writes {
 
 /// What a WAIT on the link of the client's last write might miss.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Doubt {
+pub(in crate::proxy) enum Doubt {
     #[default]
     None,
     /// Only WAITAOF might, since a message that marked the stream is not in the AOF.
@@ -44,12 +44,12 @@ pub(super) enum Doubt {
 }
 
 impl Client {
-    pub(super) fn own_link_has_all_writes(&self) -> bool {
+    pub(in crate::proxy) fn own_link_has_all_writes(&self) -> bool {
         self.router.is_none()
             && self.wrote_on.as_ref().is_none_or(|trail| Some(trail.link) == self.own_link)
     }
 
-    pub(super) fn wait_for_replicas(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+    pub(in crate::proxy) fn wait_for_replicas(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
         let timeout = timeout_of(call.request);
         let is_aof = call.command.name() == "waitaof";
         let is_split = self.doubt == Doubt::Split || is_aof && self.doubt == Doubt::Published;
@@ -158,7 +158,7 @@ impl Client {
 }
 
 /// In milliseconds. `None` if Redis will refuse it.
-pub(super) fn timeout_of(wait: Request<'_>) -> Option<u64> {
+pub(in crate::proxy) fn timeout_of(wait: Request<'_>) -> Option<u64> {
     parse_integer(wait.args().last()?)?.try_into().ok()
 }
 

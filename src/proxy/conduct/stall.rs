@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::client::Client;
-use super::hub::Hub;
+use crate::proxy::client::Client;
+use crate::proxy::hub::Hub;
 use crate::telemetry::{Stall, Trouble};
 
 /// A client is stalled when it has taken none of what waits for it for this long.
@@ -15,9 +15,9 @@ const WORTH_A_LOOK: u64 = 4096;
 
 /// How far a client has got with what was sent to it.
 #[derive(Default)]
-pub(super) struct Uptake {
+pub(in crate::proxy) struct Uptake {
     /// All that was ever written to its socket.
-    pub(super) sent: u64,
+    pub(in crate::proxy) sent: u64,
     /// How much of that its host is known to have acknowledged.
     taken: u64,
     in_socket: usize,
@@ -28,18 +28,19 @@ pub(super) struct Uptake {
 
 impl Client {
     /// Whether bytes are known to be waiting for it.
-    pub(super) fn has_unread(&self) -> bool {
+    pub(in crate::proxy) fn has_unread(&self) -> bool {
         self.uptake.waiting_since.is_some() || !self.socket.outbox.is_empty()
     }
 
     /// How many bytes might be stuck in its socket, if that is enough to look.
-    pub(super) fn unconfirmed(&self) -> Option<u64> {
+    pub(in crate::proxy) fn unconfirmed(&self) -> Option<u64> {
         Some(self.uptake.sent - self.uptake.taken).filter(|&bytes| bytes >= WORTH_A_LOOK)
     }
 
     /// Looks at its socket, names it if it has stalled, and closes it if that costs too much.
-    pub(super) fn check_uptake(&mut self, hub: &mut Hub) {
-        let in_socket = hub.watch.sockets.unsent(self.session.local_address, self.session.address);
+    pub(in crate::proxy) fn check_uptake(&mut self, hub: &mut Hub) {
+        let in_socket =
+            hub.watched.sockets.unsent(self.session.local_address, self.session.address);
         // Errors that are kept back until a pipeline ends do not wait for the client.
         let is_waiting =
             in_socket > 0 || (!self.socket.outbox.is_empty() && self.failing.is_none());
@@ -59,11 +60,11 @@ impl Client {
         }
     }
 
-    pub(super) fn is_stalled(&self) -> bool {
+    pub(in crate::proxy) fn is_stalled(&self) -> bool {
         self.uptake.reported
     }
 
-    pub(super) fn stall(&self, now: Instant) -> Option<Stall> {
+    pub(in crate::proxy) fn stall(&self, now: Instant) -> Option<Stall> {
         let duration = Some(now - self.uptake.waiting_since?).filter(|&it| it >= STALL)?;
         Some(Stall {
             seconds: duration.as_secs_f64(),
@@ -73,7 +74,7 @@ impl Client {
         })
     }
 
-    pub(super) fn likely_cause(&self, now: Instant) -> &'static str {
+    pub(in crate::proxy) fn likely_cause(&self, now: Instant) -> &'static str {
         if self.socket.outbox.is_empty() && !self.has_unread() {
             "It is sending a very large request, or waiting for a very large reply"
         } else if self.gets_pushes() {

@@ -5,10 +5,10 @@
 use std::sync::Arc;
 
 use super::admission::is_local;
-use super::client::Client;
-use super::dispatch::{Call, Step};
-use super::hub::Hub;
 use crate::command::Kind;
+use crate::proxy::client::Client;
+use crate::proxy::dispatch::{Call, Step};
+use crate::proxy::hub::Hub;
 use crate::resp::{OwnedRequest, Request, encode, frame, is_keyword};
 use crate::session::Admission;
 use crate::upstream::{LinkKey, WRONG_PASSWORD};
@@ -20,14 +20,14 @@ const NO_HELLO: &str = "NOAUTH HELLO must be called with the client already auth
 type Credentials<'a> = (&'a [u8], &'a [u8]);
 
 impl Hub {
-    pub(super) fn checks_passwords(&self) -> bool {
+    pub(in crate::proxy) fn checks_passwords(&self) -> bool {
         self.services.config.client_passwords.is_some()
     }
 }
 
 impl Client {
     /// Decides on a client that has given no password. The request in hand is then dispatched again.
-    pub(super) fn admit_without_password(&mut self, hub: &mut Hub) {
+    pub(in crate::proxy) fn admit_without_password(&mut self, hub: &mut Hub) {
         let config = &hub.services.config;
         let anonymous =
             config.client_passwords.as_ref().and_then(|passwords| passwords.anonymous.clone());
@@ -41,7 +41,7 @@ impl Client {
 
     /// Deals with a command that goes differently while the proxy checks passwords.
     #[inline]
-    pub(super) fn execute_with_own_passwords(
+    pub(in crate::proxy) fn execute_with_own_passwords(
         &mut self,
         hub: &mut Hub,
         call: Call<'_>,

@@ -7,10 +7,10 @@ use std::time::Duration;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::client::Client;
-use super::hub::Hub;
-use super::mailbox::Workers;
-use super::worker::Worker;
+use crate::proxy::client::Client;
+use crate::proxy::hub::Hub;
+use crate::proxy::mailbox::Workers;
+use crate::proxy::worker::Worker;
 use crate::resp::{ProtocolError, Request, parse_integer};
 use crate::telemetry::{Identity, Stall, Trouble};
 
@@ -40,11 +40,11 @@ type Rank = Reverse<(bool, usize, u64)>;
 
 impl Client {
     #[cold]
-    pub(super) fn report(&self, hub: &Hub, trouble: Trouble, detail: String) {
+    pub(in crate::proxy) fn report(&self, hub: &Hub, trouble: Trouble, detail: String) {
         hub.services.clients.report(trouble, (&self.session).into(), detail, hub.clock);
     }
 
-    pub(super) fn report_malformed(&self, hub: &Hub, error: ProtocolError) {
+    pub(in crate::proxy) fn report_malformed(&self, hub: &Hub, error: ProtocolError) {
         use ProtocolError::*;
         let is_spliced = match error {
             InvalidCount | InvalidLength | NotBulk(_) | InvalidCrlf => true,
@@ -61,7 +61,7 @@ impl Client {
     }
 
     /// An argument's header that has lost its request reads as an inline command, such as `$5`.
-    pub(super) fn report_stray_header(&self, hub: &Hub, request: Request<'_>) {
+    pub(in crate::proxy) fn report_stray_header(&self, hub: &Hub, request: Request<'_>) {
         if request.name().strip_prefix(b"$").and_then(parse_integer).is_some() {
             let detail =
                 format!("it sent an argument outside any request. {SHARED_BETWEEN_THREADS}");

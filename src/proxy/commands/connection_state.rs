@@ -1,15 +1,17 @@
 //! Commands that change or describe the connection. Each is put to Redis, and the session follows.
 
-use super::client::Client;
-use super::dispatch::{Call, Step};
-use super::hub::Hub;
 use crate::command::Kind;
+use crate::proxy::client::Client;
+use crate::proxy::dispatch::{Call, Step};
+use crate::proxy::hub::Hub;
 use crate::resp::{Limits, OwnedRequest, encode, frame, is_keyword};
 use crate::session::ReplyMode;
 use crate::upstream::LinkKey;
 
 /// Has the session follow `call` once Redis has answered it, and answers the client.
-pub(super) fn following(call: Call<'_>) -> impl FnOnce(&mut Client, &mut Hub, &[u8]) + use<> {
+pub(in crate::proxy) fn follower(
+    call: Call<'_>,
+) -> impl FnOnce(&mut Client, &mut Hub, &[u8]) + use<> {
     let (kind, request) = (call.kind, call.request.to_owned());
     move |client, hub, reply| {
         let answer = client.session.apply(kind, request.as_request(), reply, hub.now());
@@ -25,25 +27,25 @@ pub(super) fn following(call: Call<'_>) -> impl FnOnce(&mut Client, &mut Hub, &[
 
 impl Client {
     /// For a command that needs no link of the client's own.
-    pub(super) fn follow(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
-        self.consult(hub, call.request, following(call))
+    pub(in crate::proxy) fn follow(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        self.consult(hub, call.request, follower(call))
     }
 
     /// For a command that leaves something on the link.
-    pub(super) fn follow_alone(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
-        self.ask_alone(hub, call.request, following(call))
+    pub(in crate::proxy) fn follow_alone(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+        self.ask_alone(hub, call.request, follower(call))
     }
 
     /// AUTH, HELLO and SELECT. The client's later requests take the links of its new profile.
     ///
     /// They are tried on the gate even if the client has a link of its own, because a HELLO that
     /// fails can still have changed the user.
-    pub(super) fn change_profile(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+    pub(in crate::proxy) fn change_profile(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
         if let Some(step) = self.leave_to_redis_if_subscribed(hub, call) {
             return step;
         }
         let request = call.request.to_owned();
-        let follow = following(call);
+        let follow = follower(call);
         self.rehearse(hub, call, move |client, hub, reply| {
             if client.own_link.is_some() && !frame::is_error(reply) {
                 let step = client.ask_alone(hub, request.as_request(), follow);
@@ -63,7 +65,7 @@ impl Client {
     }
 
     /// Finds out from the gate what Redis would say to a command that changes the profile.
-    pub(super) fn rehearse(
+    pub(in crate::proxy) fn rehearse(
         &mut self,
         hub: &mut Hub,
         call: Call<'_>,
@@ -87,7 +89,7 @@ impl Client {
         })
     }
 
-    pub(super) fn reset(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+    pub(in crate::proxy) fn reset(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
         if !self.drain() {
             return Step::Waits;
         }
@@ -99,12 +101,12 @@ impl Client {
             return self.follow_alone(hub, call);
         }
         self.link = LinkKey::default();
-        following(call)(self, hub, b"+RESET\r\n");
+        follower(call)(self, hub, b"+RESET\r\n");
         Step::Taken
     }
 
     /// Redis always replies to the proxy, which drops what the client does not want.
-    pub(super) fn set_reply_mode(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+    pub(in crate::proxy) fn set_reply_mode(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
         if let Some(step) = self.leave_to_redis_if_subscribed(hub, call) {
             return step;
         }

@@ -4,22 +4,22 @@
 //! So each login has a shared link as its witness, even while its clients are idle. If Redis closes
 //! the witness and refuses the next one, the clients are closed too.
 
-use super::client::{Client, Gait};
-use super::hub::Hub;
-use super::worker::Worker;
+use crate::proxy::client::{Client, Gait};
+use crate::proxy::hub::Hub;
+use crate::proxy::worker::Worker;
 use crate::session::ClientKey;
 use crate::upstream::Link;
 
 /// The clients that may lack a witness.
 #[derive(Default)]
-pub(super) struct Unwitnessed {
+pub(in crate::proxy) struct Unwitnessed {
     newcomers: Vec<ClientKey>,
     /// A link that was logged in has gone, so it may be any of them.
     anyone: bool,
 }
 
 impl Client {
-    pub(super) fn ask_for_witness(&self, hub: &mut Hub) {
+    pub(in crate::proxy) fn ask_for_witness(&self, hub: &mut Hub) {
         let newcomers = &mut hub.unwitnessed.newcomers;
         if self.session.profile.login.is_some() && newcomers.last() != Some(&self.key) {
             newcomers.push(self.key);
@@ -33,7 +33,7 @@ impl Client {
 }
 
 impl Worker {
-    pub(super) fn post_witnesses(&mut self) {
+    pub(in crate::proxy) fn post_witnesses(&mut self) {
         let Unwitnessed { mut newcomers, anyone } = std::mem::take(&mut self.hub.unwitnessed);
         let (home, now) = (self.hub.pool.home(), self.hub.now());
         if home.is_down() {
@@ -53,7 +53,7 @@ impl Worker {
     }
 
     /// `link` has failed. `answer` is what its clients get, and `None` if Redis refused its login.
-    pub(super) fn lose_witness(&mut self, link: &Link, answer: Option<&[u8]>) {
+    pub(in crate::proxy) fn lose_witness(&mut self, link: &Link, answer: Option<&[u8]>) {
         if link.profile.login.is_none() || !link.trail.lost.get() {
             return;
         }

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::client::{Client, Gait};
-use super::hub::Hub;
 use crate::command::CommandId;
+use crate::proxy::client::{Client, Gait};
+use crate::proxy::hub::Hub;
 use crate::telemetry::SlowEntry;
 
 /// How many entries a worker keeps between two sweeps. When Redis stalls, all clients are slow,
@@ -17,7 +17,7 @@ const LONG_TURN: Duration = Duration::from_millis(1);
 const LONG_TURNS_KEPT: usize = 64;
 
 /// One client's part.
-pub(super) struct Stopwatch {
+pub(in crate::proxy) struct Stopwatch {
     /// A bit for each command that it has sent since nothing was in flight.
     commands: [u64; 16],
     /// When it last had a reply. A request that waits for earlier ones does not wait for the proxy.
@@ -27,23 +27,23 @@ pub(super) struct Stopwatch {
 }
 
 impl Stopwatch {
-    pub(super) fn new(now: Instant) -> Self {
+    pub(in crate::proxy) fn new(now: Instant) -> Self {
         Self { commands: [0; 16], answered_at: now, excused_until: now }
     }
 
     #[inline(always)]
-    pub(super) fn note_command(&mut self, id: CommandId) {
+    pub(in crate::proxy) fn note_command(&mut self, id: CommandId) {
         if let Some(word) = self.commands.get_mut(id.index() / 64) {
             *word |= 1 << (id.index() % 64);
         }
     }
 
     #[inline]
-    pub(super) fn forget_commands(&mut self) {
+    pub(in crate::proxy) fn forget_commands(&mut self) {
         self.commands = [0; 16];
     }
 
-    pub(super) fn excuse(&mut self, now: Instant) {
+    pub(in crate::proxy) fn excuse(&mut self, now: Instant) {
         (self.answered_at, self.excused_until) = (now, now);
     }
 
@@ -54,7 +54,7 @@ impl Stopwatch {
 
 /// One worker's part.
 #[derive(Default)]
-pub(super) struct Timing {
+pub(in crate::proxy) struct Timing {
     /// What began before this is slow by now.
     slow_before: Option<Instant>,
     slowest: Vec<SlowEntry>,
@@ -65,12 +65,12 @@ pub(super) struct Timing {
 
 impl Timing {
     #[inline]
-    pub(super) fn start_turn(&mut self, now: Instant, threshold: Duration) {
+    pub(in crate::proxy) fn start_turn(&mut self, now: Instant, threshold: Duration) {
         self.slow_before = now.checked_sub(threshold);
     }
 
     #[inline]
-    pub(super) fn end_turn(&mut self, started_at: Instant) {
+    pub(in crate::proxy) fn end_turn(&mut self, started_at: Instant) {
         let now = Instant::now();
         if now - started_at > LONG_TURN {
             self.longest_turn = self.longest_turn.max(now - started_at);
@@ -104,7 +104,7 @@ impl Timing {
 
 impl Hub {
     /// `delay` is how long the worker took to get to the sweep.
-    pub(super) fn hand_over_slow_log(&mut self, delay: Duration) {
+    pub(in crate::proxy) fn hand_over_slow_log(&mut self, delay: Duration) {
         let (timing, clients) = (&mut self.timing, &self.services.clients);
         clients.observe_lag(delay.max(std::mem::take(&mut timing.longest_turn)));
         clients.add_slow(timing.slowest.drain(..), std::mem::take(&mut timing.slow_batches));
@@ -114,7 +114,7 @@ impl Hub {
 impl Client {
     /// Notes that all that was put on a link at `queued_at` has been answered.
     #[inline]
-    pub(super) fn time_batch(&mut self, hub: &mut Hub, queued_at: Instant) {
+    pub(in crate::proxy) fn time_batch(&mut self, hub: &mut Hub, queued_at: Instant) {
         let began_at = self.heard_at.max(self.stopwatch.answered_at).min(queued_at);
         if Some(began_at) < hub.timing.slow_before {
             self.log_slow(hub, began_at, queued_at);
@@ -125,7 +125,7 @@ impl Client {
     }
 
     /// Notes that the proxy has answered a request in steps of its own.
-    pub(super) fn time_own_answer(&mut self, hub: &mut Hub) {
+    pub(in crate::proxy) fn time_own_answer(&mut self, hub: &mut Hub) {
         self.last_command.into_iter().for_each(|id| self.stopwatch.note_command(id));
         self.time_batch(hub, hub.now());
     }

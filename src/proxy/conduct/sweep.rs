@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Services;
-use super::client::Client;
-use super::hub::Hub;
-use super::mailbox::{Ticket, Workers};
-use super::worker::Worker;
 use crate::net::{Buffer, SendQueues};
+use crate::proxy::Services;
+use crate::proxy::client::Client;
+use crate::proxy::hub::Hub;
+use crate::proxy::mailbox::{Ticket, Workers};
+use crate::proxy::worker::Worker;
 use crate::session::ClientKey;
 
 const SWEEP: Duration = Duration::from_millis(200);
@@ -18,9 +18,9 @@ const SWEEP: Duration = Duration::from_millis(200);
 const LOOKS_PER_SWEEP: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Watch {
+pub(in crate::proxy) struct Watched {
     clients: Vec<ClientKey>,
-    pub(super) sockets: SendQueues,
+    pub(in crate::proxy) sockets: SendQueues,
 }
 
 /// What one worker found.
@@ -40,9 +40,9 @@ struct Holder {
 impl Client {
     /// Has the sweeps look at it until it is idle again.
     #[inline]
-    pub(super) fn watch(&mut self, hub: &mut Hub) {
+    pub(in crate::proxy) fn watch(&mut self, hub: &mut Hub) {
         if !std::mem::replace(&mut self.watched, true) {
-            hub.watch.clients.push(self.key);
+            hub.watched.clients.push(self.key);
         }
     }
 
@@ -69,7 +69,7 @@ impl Worker {
         hub.ready_links.extend(hub.paused_links.drain(..).map(|(_, link)| link));
 
         let mut sweep = Sweep { holders: Vec::new(), stalled: 0, links: hub.pool.links.len() };
-        let (mut watched, mut suspects) = (std::mem::take(&mut hub.watch.clients), Vec::new());
+        let (mut watched, mut suspects) = (std::mem::take(&mut hub.watched.clients), Vec::new());
         watched.retain(|&key| {
             let Some(client) = self.clients.get_mut(key) else { return false };
             client.check_time_limits(hub);
@@ -104,7 +104,7 @@ impl Worker {
             Buffer::release_spares();
         }
         give_back_memory();
-        hub.watch.clients = watched;
+        hub.watched.clients = watched;
         sweep
     }
 }
@@ -115,7 +115,7 @@ fn give_back_memory() {
 }
 
 impl Workers {
-    pub(super) async fn keep_watch(self, services: Arc<Services>) {
+    pub(in crate::proxy) async fn keep_watch(self, services: Arc<Services>) {
         let (limits, clients) = (services.config.clients, &services.clients);
         loop {
             let asked_at = Instant::now();

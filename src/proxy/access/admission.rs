@@ -3,10 +3,10 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::client::{Client, Gait};
-use super::dispatch::{Call, Step};
-use super::hub::Hub;
 use crate::command::Kind;
+use crate::proxy::client::{Client, Gait};
+use crate::proxy::dispatch::{Call, Step};
+use crate::proxy::hub::Hub;
 use crate::resp::{Limits, OwnedRequest, encode, frame};
 use crate::session::Admission;
 
@@ -21,13 +21,13 @@ pub fn is_local(address: IpAddr) -> bool {
 
 impl Client {
     #[inline]
-    pub(super) fn limits(&self) -> Limits {
+    pub(in crate::proxy) fn limits(&self) -> Limits {
         let is_stranger = self.session.admission != Admission::Admitted && self.failing.is_none();
         if is_stranger { Limits::UNAUTHENTICATED } else { Limits::AUTHENTICATED }
     }
 
     /// Deals with a request that must not go on before the client is admitted.
-    pub(super) fn turn_away(&mut self, hub: &mut Hub, call: Call<'_>) -> Option<Step> {
+    pub(in crate::proxy) fn turn_away(&mut self, hub: &mut Hub, call: Call<'_>) -> Option<Step> {
         let needs_no_password =
             matches!(call.kind, Kind::Auth | Kind::Hello | Kind::Quit | Kind::Reset);
         match self.session.admission {
@@ -49,7 +49,7 @@ impl Client {
     }
 
     /// Finds out whether Redis serves a connection that has given no password.
-    pub(super) fn check_admission(&mut self, hub: &mut Hub) {
+    pub(in crate::proxy) fn check_admission(&mut self, hub: &mut Hub) {
         if hub.checks_passwords() {
             return self.admit_without_password(hub);
         }

@@ -1,8 +1,8 @@
 //! Keeps Redis's passwords from the clients that the proxy logs in for.
 
-use super::client::Client;
-use super::dispatch::{Call, Step};
-use super::hub::Hub;
+use crate::proxy::client::Client;
+use crate::proxy::dispatch::{Call, Step};
+use crate::proxy::hub::Hub;
 use crate::resp::frame;
 
 /// What Redis itself writes in the slow log.
@@ -10,7 +10,7 @@ const REDACTED: &[u8] = b"$10\r\n(redacted)\r\n";
 
 impl Client {
     /// For a command whose reply may hold passwords or their hashes.
-    pub(super) fn keep_secrets(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+    pub(in crate::proxy) fn keep_secrets(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
         if call.command.name() != "config|get" {
             return self.refuse_unsupported(
                 hub,

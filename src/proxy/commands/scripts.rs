@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use memchr::memmem;
 
-use super::client::Client;
-use super::cluster::ROUTED;
-use super::dispatch::{Call, Step};
-use super::hub::{Hub, Policy};
+use crate::proxy::client::Client;
+use crate::proxy::cluster::ROUTED;
+use crate::proxy::dispatch::{Call, Step};
+use crate::proxy::hub::{Hub, Policy};
 use crate::resp::{OwnedRequest, Request, frame};
 use crate::rules::{Action, Concern, Form, Handling, Hit, Mode};
 use crate::script::Sha;
@@ -23,7 +23,7 @@ const MAX_LOADED: usize = 1024;
 const FRAMING: usize = 64;
 
 impl Client {
-    pub(super) fn handle_script(
+    pub(in crate::proxy) fn handle_script(
         &mut self,
         hub: &mut Hub,
         policy: &Rc<Policy>,

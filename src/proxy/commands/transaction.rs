@@ -2,12 +2,12 @@
 //!
 //! A transaction that arrives whole goes down the shared link in one piece. Any other borrows a link.
 
-use super::client::Client;
-use super::cluster::ROUTED;
-use super::dispatch::{Call, Step};
-use super::hub::Hub;
-use super::input::BURST_BYTES;
 use crate::command::Kind;
+use crate::proxy::client::Client;
+use crate::proxy::cluster::ROUTED;
+use crate::proxy::dispatch::{Call, Step};
+use crate::proxy::hub::Hub;
+use crate::proxy::input::BURST_BYTES;
 use crate::resp::{Lookahead, frame};
 use crate::rules::Rules;
 use crate::session::{Entry, Transaction, WIDEST_WINDOW};
@@ -18,19 +18,18 @@ const SPOIL: &[u8] = b"*1\r\n$4\r\nECHO\r\n";
 const ABORT: &[u8] = b"*2\r\n$4\r\nEXEC\r\n$0\r\n\r\n";
 
 impl Client {
-    pub(super) fn begin_transaction(
+    pub(in crate::proxy) fn begin_transaction(
         &mut self,
         hub: &mut Hub,
         rules: &Rules,
         call: Call<'_>,
-        following: &[u8],
     ) -> Step {
-        if let Some(step) = self.prepare_transaction(hub, rules, call, following) {
+        if let Some(step) = self.prepare_transaction(hub, rules, call) {
             return step;
         }
         if self.own_link.is_some()
             || self.keeps_own_link
-            || !self.is_whole_and_plain(hub, rules, following)
+            || !self.is_whole_and_plain(hub, rules, call.following)
         {
             return self.follow_alone(hub, call);
         }
@@ -57,7 +56,7 @@ impl Client {
         false
     }
 
-    pub(super) fn queue_in_transaction(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
+    pub(in crate::proxy) fn queue_in_transaction(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
         if let Some(step) = self.queue_ttls(hub, call) {
             return step;
         }
@@ -73,7 +72,7 @@ impl Client {
             | Kind::ClientList
             | Kind::ClientKill
             | Kind::ClientUnblock => self.refuse_unsupported(hub, call, "inside MULTI"),
-            Kind::ClientTracking if super::identity::redirect_target(call.request).is_some() => {
+            Kind::ClientTracking if super::client_ids::redirect_target(call.request).is_some() => {
                 self.refuse_unsupported(hub, call, "with REDIRECT inside MULTI")
             }
             Kind::Wait if !self.own_link_has_all_writes() => self.refuse_unsupported(
@@ -150,7 +149,12 @@ impl Client {
     }
 
     /// Has Redis abort the transaction, as it does when it refuses a command itself.
-    pub(super) fn refuse_in_transaction(&mut self, hub: &mut Hub, kind: Kind, error: &[u8]) {
+    pub(in crate::proxy) fn refuse_in_transaction(
+        &mut self,
+        hub: &mut Hub,
+        kind: Kind,
+        error: &[u8],
+    ) {
         let link = if self.router.is_some() { ROUTED } else { self.own_link.unwrap_or(self.link) };
         if hub.pool.is_ending(link) {
             return self.cut_off(hub);

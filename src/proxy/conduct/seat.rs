@@ -1,7 +1,7 @@
 //! Limits on how many clients there are, and on how long one may leave something unfinished.
 
-use super::client::{Client, Gait};
-use super::hub::Hub;
+use crate::proxy::client::{Client, Gait};
+use crate::proxy::hub::Hub;
 use crate::session::Admission;
 use crate::telemetry::Trouble;
 
@@ -12,7 +12,7 @@ const RESERVED_FILES: usize = 64;
 
 /// What a client has been counted as.
 #[derive(Default)]
-pub(super) struct Seat {
+pub(in crate::proxy) struct Seat {
     is_taken: bool,
     /// Set once it has been admitted.
     user: Option<Box<[u8]>>,
@@ -21,20 +21,20 @@ pub(super) struct Seat {
 }
 
 impl Seat {
-    pub(super) fn has_greeted(&self) -> bool {
+    pub(in crate::proxy) fn has_greeted(&self) -> bool {
         self.user.is_some()
     }
 }
 
 /// How many clients the limit on open files allows beside `links`.
-pub(super) fn room_for_clients(links: usize) -> usize {
+pub(in crate::proxy) fn room_for_clients(links: usize) -> usize {
     let files = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX) as usize;
     files.saturating_sub(links + RESERVED_FILES)
 }
 
 impl Client {
     /// Counts a new client, or turns it away.
-    pub(super) fn take_seat(&mut self, hub: &mut Hub) {
+    pub(in crate::proxy) fn take_seat(&mut self, hub: &mut Hub) {
         let entered = hub.services.clients.sources().enter(self.session.address.ip());
         self.seat.is_taken = entered.is_ok();
         match entered {
@@ -46,7 +46,7 @@ impl Client {
     }
 
     /// Counts the client as its user's, if that has changed. False if it has been turned away.
-    pub(super) fn take_user_seat(&mut self, hub: &mut Hub) -> bool {
+    pub(in crate::proxy) fn take_user_seat(&mut self, hub: &mut Hub) -> bool {
         let user = self.session.caller().user;
         if self.session.admission != Admission::Admitted || self.seat.user.as_deref() == Some(user)
         {
@@ -61,7 +61,7 @@ impl Client {
         is_seated
     }
 
-    pub(super) fn leave_seat(&self, hub: &Hub) {
+    pub(in crate::proxy) fn leave_seat(&self, hub: &Hub) {
         if self.seat.is_taken {
             let (address, age) = (self.session.address.ip(), hub.now() - self.session.connected_at);
             let churn =
@@ -77,7 +77,7 @@ impl Client {
         self.schedule(hub);
     }
 
-    pub(super) fn check_time_limits(&mut self, hub: &mut Hub) {
+    pub(in crate::proxy) fn check_time_limits(&mut self, hub: &mut Hub) {
         let (limits, now) = (&hub.services.config.clients, hub.now());
         let (silence, age) = (now - self.heard_at, now - self.session.connected_at);
         if self.input.is_half_sent() && silence > limits.request_timeout {
@@ -103,7 +103,7 @@ impl Client {
     }
 
     /// Notes that the client needs a password, and has given none.
-    pub(super) fn lock_out(&mut self, hub: &Hub) {
+    pub(in crate::proxy) fn lock_out(&mut self, hub: &Hub) {
         (self.session.admission, self.unscreened) = (Admission::Locked, false);
         let age = hub.now() - self.session.connected_at;
         self.seat.is_overdue = age > hub.services.config.clients.handshake_timeout;

@@ -1,0 +1,6 @@
+//! Who may come in, and as whom.
+
+pub(super) mod admission;
+pub(super) mod own_passwords;
+pub(super) mod revocation;
+pub(super) mod secrets;
