@@ -151,6 +151,10 @@ fn a_script_whose_error_reads_like_a_redirect_runs_once() {
 #[test]
 fn a_write_that_was_turned_away_never_runs_after_a_later_one() {
     let cluster = Cluster::start();
+    if cluster.nodes[0].is_valkey() {
+        // It pauses SETSLOT with the writes.
+        return;
+    }
     let proxy = before(&cluster).start();
     let (mut client, node, key) = (proxy.client(), &cluster.nodes[1], key_in(1, "key"));
     let slot = slot_of(key.as_bytes());
