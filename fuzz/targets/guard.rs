@@ -8,9 +8,10 @@
 use std::sync::{LazyLock, Mutex};
 
 use libfuzzer_sys::Corpus;
-use redfence::resp::OwnedRequest;
+use redfence::resp::{OwnedRequest, parse_integer};
 use redfence::script::Sha;
-use redfence_fuzz::{Proxy, Redis, requests};
+use redfence_fuzz::{Proxy, Redis, Reply, requests};
+use regex::Regex;
 
 const RULES: &str = r#"
 rules:
@@ -28,6 +29,8 @@ const OFF_LIMITS: &str = "-acl|log -pfselftest -lolwut -wait";
 
 const PROBES: &str = "type strlen hlen hexists llen scard sismember zcard zscore zcount zlexcount \
     geosearch xlen xinfo xrange memory";
+const COUNTING: &str = "zunion zunionstore zinter zinterstore zintercard zdiff zdiffstore \
+    sintercard lmpop blmpop zmpop bzmpop eval eval_ro evalsha evalsha_ro fcall fcall_ro";
 
 /// No rule stops a script that runs for ever.
 const LOOPS: [&str; 3] = ["while", "repeat", "for"];
@@ -53,9 +56,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| -> Corpus {
     for entry in redis.operator.call(&["ACL", "LOG", "128"]).items() {
         let object = entry.field("object").text();
         let is_denied = match &*entry.field("reason").text() {
-            "key" => {
-                object.starts_with('s') && !is_probe(&entry.field("client-info").text(), &text)
-            }
+            "key" => object.starts_with('s') && !is_excused(&entry, &text),
             "command" => DENIED.split(' ').any(|name| name == object),
             _ => false,
         };
@@ -68,10 +69,26 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| -> Corpus {
     Corpus::Keep
 });
 
-/// The proxy measures the keys of a whole pipeline at once, before it has judged each request.
-fn is_probe(client: &str, input: &str) -> bool {
+/// Whether the ACL may have objected to a key that no command of the client's would have used.
+fn is_excused(entry: &Reply, input: &str) -> bool {
+    let client = entry.field("client-info").text();
     let command = client.split(" cmd=").nth(1).and_then(|rest| rest.split([' ', '|']).next());
-    PROBES.split(' ').any(|name| command == Some(name) && !input.to_lowercase().contains(name))
+    let is_among = |names: &str| names.split(' ').any(|name| command == Some(name));
+    let words = || input.split([' ', '\t', '\r', '\n', '"', '\'']);
+    // The proxy measures the keys of a whole pipeline at once, before it has judged each request.
+    let is_probe = is_among(PROBES) && !words().any(|it| command == Some(&it.to_lowercase()));
+    // The ACL reads a number of keys with `atoi`, and the command then fails on it.
+    let is_garbled = |word: &str| {
+        word.trim_start().starts_with(|first: char| first.is_ascii_digit() || "+-".contains(first))
+            && parse_integer(word.as_bytes()).is_none_or(|count| i32::try_from(count).is_err())
+    };
+    // It also takes another option's operand for the keyword that marks keys.
+    static OPERAND: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("(?i)(count|block|group( +[^ ]+)?)[^ ]* +(streams|store)").unwrap()
+    });
+    is_probe
+        || is_among(COUNTING) && words().any(is_garbled)
+        || is_among("xread xreadgroup georadius georadiusbymember") && OPERAND.is_match(input)
 }
 
 /// The first byte says what the others are: requests in words, code, or else the bytes themselves.

@@ -19,7 +19,7 @@ rules:
 /// `@` becomes a prefix that no other input has used.
 const ANYWHERE: &str = "SET @k v|SET @k 1|GET @k|INCR @k|DEL @k @l|MGET @k @t|GETDEL @k|MOVE @k 1|\
     SET @t v|INCR @t|MSET @t 1 @k 2|RPUSH @l a b|LRANGE @l 0 -1|LPOP @l|HSET @h f v|HGETALL @h|\
-    RPUSH @q a\nBLPOP @q 0|KEYS @k|PING|GET|NOPE|WAIT 0 0|PUBLISH @a m|PUBLISH @b m|\
+    RPUSH @q a\nBLPOP @q 0|KEYS @k|PING|GET|NOPE|PUBLISH @a m|PUBLISH @b m|\
     EVAL return(redis.call(ARGV[1],KEYS[1])) 1 @k INCR|EVAL return(redis.setresp(3)) 0|\
     MULTI|EXEC|DISCARD|RESET|WATCH @k|UNWATCH|SELECT 0|SELECT 1|SELECT 99|HELLO 2|HELLO 3|\
     AUTH shop s|HELLO 3 AUTH shop s SETNAME n|CLIENT SETNAME m|CLIENT GETNAME|ACL WHOAMI|\
@@ -28,7 +28,7 @@ const ANYWHERE: &str = "SET @k v|SET @k 1|GET @k|INCR @k|DEL @k @l|MGET @k @t|GE
 /// Inside MULTI these differ on purpose: see `docs/behaviour.md`.
 const OUTSIDE_MULTI: &str = "SUBSCRIBE @a|SUBSCRIBE @a @b|PSUBSCRIBE @*|SSUBSCRIBE @a|UNSUBSCRIBE|\
     UNSUBSCRIBE @a|PUNSUBSCRIBE|SUNSUBSCRIBE|SUBSCRIBE|CLIENT REPLY ON|CLIENT REPLY OFF|\
-    CLIENT REPLY SKIP|CLIENT REPLY NO|AUTH shop wrong|HELLO 9";
+    CLIENT REPLY SKIP|CLIENT REPLY NO|AUTH shop wrong|HELLO 9|WAIT 0 0";
 
 const LONGEST_INPUT: usize = 64;
 
@@ -152,8 +152,8 @@ impl<'a> Run<'a> {
 }
 
 fn comparable(reply: &Reply) -> Reply {
-    // A refusal has its own words, and a bare UNSUBSCRIBE names the channels in no order.
-    static OWN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^(-NOPERM).*|(unsubscribe\r\n\$\d+\r\n\d+:)[ab]").unwrap());
-    Reply(OWN.replace(&reply.without_id().0, b"$1$2").into_owned())
+    // A refusal has its own words, DEL is sent as UNLINK, and a bare UNSUBSCRIBE keeps no order.
+    const MAY_DIFFER: &str = r"^(-NOPERM).*|'del'|'unlink'|(unsubscribe\r\n\$\d+\r\n\d+:)[ab]";
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(MAY_DIFFER).unwrap());
+    Reply(PATTERN.replace(&reply.without_id().0, b"$1$2").into_owned())
 }
