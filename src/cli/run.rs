@@ -58,7 +58,7 @@ async fn serve(config: Config, mut ports: Ports, takeover: bool) -> anyhow::Resu
             .context("cannot take over from the running proxy")?;
     let clients = Listener::open_all(&config, &mut ports)?;
     let http = ports
-        .tcp(&config.admin)
+        .tcp(&config.admin, &[])
         .with_context(|| format!("cannot listen for HTTP on {}", config.admin))?;
     ports.check_all_claimed()?;
     let client_address = clients.iter().map(Listener::to_string).collect::<Vec<_>>().join(",");

@@ -34,11 +34,16 @@ impl Listener {
         let uses_tls = config.listen.iter().any(|address| matches!(address, Listen::Tls(_)));
         let certificates = uses_tls.then(|| certificates::for_clients(&config.tls));
         let certificates = certificates.transpose()?.map(Arc::new);
+        let tcp = config.listen.iter().filter_map(|address| match address {
+            Listen::Tcp(address) | Listen::Tls(address) => Some(address.as_str()),
+            Listen::Unix(_) => None,
+        });
+        let tcp: Vec<_> = tcp.collect();
         let mut open = |address: &Listen| {
             anyhow::Ok(match address {
-                Listen::Tcp(address) => Self::Tcp(TcpPort::new(ports.tcp(address)?, None)?),
+                Listen::Tcp(address) => Self::Tcp(TcpPort::new(ports.tcp(address, &tcp)?, None)?),
                 Listen::Tls(address) => {
-                    Self::Tcp(TcpPort::new(ports.tcp(address)?, certificates.clone())?)
+                    Self::Tcp(TcpPort::new(ports.tcp(address, &tcp)?, certificates.clone())?)
                 }
                 Listen::Unix(path) => Self::Unix(
                     UnixListener::from_std(ports.unix(path)?),

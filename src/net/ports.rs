@@ -74,11 +74,20 @@ impl Ports {
         Ok(true)
     }
 
-    pub fn tcp(&mut self, address: &str) -> anyhow::Result<TcpListener> {
-        let address = SockAddr::from(resolve(address)?);
+    /// `[::]` takes IPv4 clients too, unless one of the addresses `beside` it is for them.
+    pub fn tcp(&mut self, address: &str, beside: &[&str]) -> anyhow::Result<TcpListener> {
+        let address = resolve(address)?;
+        let is_twin = |other: SocketAddr| other.is_ipv4() && other.port() == address.port();
+        let is_only_v6 = address.is_ipv6()
+            && address.port() != 0
+            && beside.iter().any(|other| resolve(other).is_ok_and(is_twin));
+        let address = SockAddr::from(address);
         let bind = || {
             let socket = Socket::new(address.domain(), Type::STREAM, None)?;
             socket.set_reuse_address(true)?;
+            if is_only_v6 {
+                socket.set_only_v6(true)?;
+            }
             socket.bind(&address)?;
             socket.listen(BACKLOG)?;
             Ok(socket)

@@ -195,3 +195,21 @@ fn unix_sockets_work_on_both_sides_and_their_clients_are_local() {
     assert_eq!(fs::read_to_string(&file).unwrap(), "kept");
     assert_eq!(Wire::unix(&front).call("GET n").int(), 1);
 }
+
+#[test]
+fn one_port_can_be_named_for_both_kinds_of_address() {
+    if std::net::TcpListener::bind("[::1]:0").is_err() {
+        return;
+    }
+    let redis = Redis::start();
+    for order in [["127.0.0.1", "[::]"], ["[::]", "127.0.0.1"]] {
+        let reserved = Port::reserve();
+        let port = reserved.addr().port();
+        let listen = order.map(|host| format!("{host}:{port}")).join(",");
+        let _proxy = Proxy::before(&redis).args(&["--listen", &listen]).start();
+        for host in ["127.0.0.1", "[::1]"] {
+            let addr = format!("{host}:{port}").parse().unwrap();
+            assert_eq!(Client::connect(addr).call("PING"), "+PONG\r\n");
+        }
+    }
+}
