@@ -152,8 +152,10 @@ impl<'a> Run<'a> {
 }
 
 fn comparable(reply: &Reply) -> Reply {
-    // A refusal has its own words, DEL is sent as UNLINK, and a bare UNSUBSCRIBE keeps no order.
-    const MAY_DIFFER: &str = r"^(-NOPERM).*|'del'|'unlink'|(unsubscribe\r\n\$\d+\r\n\d+:)[ab]";
+    // A refusal has its own words, DEL is sent as UNLINK, a guarded script has another SHA, and a
+    // bare UNSUBSCRIBE keeps no order.
+    const MAY_DIFFER: &str =
+        r"^(-NOPERM).*|'del'|'unlink'|[0-9a-f]{40}|(unsubscribe\r\n\$\d+\r\n\d+:)[ab]";
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(MAY_DIFFER).unwrap());
-    Reply(PATTERN.replace(&reply.without_id().0, b"$1$2").into_owned())
+    Reply(PATTERN.replace_all(&reply.without_id().0, b"$1$2").into_owned())
 }
