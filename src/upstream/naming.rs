@@ -15,6 +15,8 @@ const LEAST_INTERVAL: Duration = Duration::from_millis(200);
 pub(super) async fn follow(upstream: Arc<Upstream>, mut node: Node) {
     let mut doubts = upstream.dialer.doubts.subscribe();
     let mut known = upstream.dialer.resolve(node.endpoint()).await.unwrap_or_default();
+    // The name may have moved since the first connection.
+    known.extend(node.address());
     while doubts.changed().await.is_ok() {
         let addresses = upstream.dialer.resolve(node.endpoint()).await.unwrap_or_default();
         let old =

@@ -98,7 +98,8 @@ fn the_table_agrees_with_the_server() {
                 (has_keys, compared) = (true, compared + 1);
             }
         }
-        assert_eq!(command.takes_keys(), has_keys, "{name}");
+        // Before 7.0.13, Redis overlooks this one's key (CVE-2023-41053).
+        assert_eq!(command.takes_keys(), has_keys || name == "sort_ro", "{name}");
     }
     assert!(compared > 400, "{compared}");
 }
