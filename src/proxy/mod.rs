@@ -26,7 +26,6 @@ mod input;
 mod leaving;
 mod link_queue;
 mod mailbox;
-mod moderation;
 mod pipeline;
 mod reload;
 mod replies;

@@ -3,7 +3,6 @@
 use std::io::ErrorKind;
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
 use mio::{Events, Poll, Token};
 use slotmap::{Key, KeyData, SlotMap};
@@ -12,7 +11,6 @@ use super::accept::Acceptor;
 use super::client::Client;
 use super::hub::{Hub, Policy};
 use super::mailbox::Job;
-use super::moderation::Moderation;
 use crate::rules::Rules;
 use crate::session::ClientKey;
 use crate::telemetry::Counts;
@@ -67,7 +65,6 @@ impl Worker {
         let mut events = Events::with_capacity(EVENTS_PER_TURN);
         let mut scratch = vec![0; READ_SIZE];
         let (mut links, mut clients) = (Vec::new(), Vec::new());
-        let mut moderation = Moderation::new(self.hub.now());
         loop {
             match self.poll.poll(&mut events, self.hub.idle_time()) {
                 Err(error) if error.kind() != ErrorKind::Interrupted => {
@@ -111,13 +108,7 @@ impl Worker {
                 self.serve_link_queue();
             }
 
-            let now = self.hub.now();
-            self.hub.timing.end_turn(now);
-            if let Some(nap) = moderation.nap(now, events.iter().count(), self.hub.pool.queue(now))
-                && self.hub.idle_time() != Some(Duration::ZERO)
-            {
-                std::thread::sleep(nap);
-            }
+            self.hub.timing.end_turn(self.hub.clock.monotonic);
         }
     }
 

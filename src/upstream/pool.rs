@@ -21,8 +21,6 @@ const SCRIPT_PATIENCE: Duration = Duration::from_millis(100);
 const DEPARTURE_GRACE: Duration = Duration::from_millis(300);
 /// How long an unused shared link is kept, and a retired one that a WAIT may still need.
 const IDLE_LIFE: Duration = Duration::from_secs(60);
-/// How many links are looked at in each turn, to tell how long the queue for Redis is.
-const MAX_BUSY: usize = 16;
 
 pub struct Pool {
     pub links: SlotMap<LinkKey, Link>,
@@ -37,8 +35,6 @@ pub struct Pool {
     pub(super) gates: Vec<LinkKey>,
     /// Links with something to send at the end of this turn.
     dirty: Vec<LinkKey>,
-    /// Some of the shared links that have requests in flight.
-    busy: Vec<LinkKey>,
     pub(super) permits: HashMap<Node, Rc<()>>,
     pub(super) tended_at: Instant,
     pub(super) top_up_from: Instant,
@@ -56,7 +52,6 @@ impl Pool {
             spares: HashMap::default(),
             gates: Vec::new(),
             dirty: Vec::new(),
-            busy: Vec::new(),
             permits: HashMap::default(),
             tended_at: Instant::now(),
             top_up_from: Instant::now(),
@@ -228,32 +223,12 @@ impl Pool {
         while let Some(key) = self.dirty.pop() {
             if let Some(link) = self.links.get_mut(key) {
                 link.dirty = false;
-                if link.role == Role::Shared
-                    && self.busy.len() < MAX_BUSY
-                    && !self.busy.contains(&key)
-                {
-                    self.busy.push(key);
-                }
                 if !link.can_hold_back(now) {
                     link.flush().map_err(|error| (key, error.into()))?;
                 }
             }
         }
         Ok(())
-    }
-
-    /// How many batches wait for Redis on shared links, and for how long the first has.
-    #[inline]
-    pub fn queue(&mut self, now: Instant) -> (usize, Duration) {
-        let (mut batches, mut oldest) = (0, now);
-        self.busy.retain(|&key| {
-            let Some(link) = self.links.get(key).filter(|it| it.role == Role::Shared) else {
-                return false;
-            };
-            batches += link.unanswered().len();
-            link.front().inspect(|first| oldest = oldest.min(first.queued_at)).is_some()
-        });
-        (batches, now - oldest)
     }
 
     /// The links that Redis has failed to accept in time, or to finish with after their EOF.
