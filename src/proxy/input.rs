@@ -5,7 +5,7 @@ use super::dispatch::Step;
 use super::hub::Hub;
 use super::sampling::Unjournaled;
 use crate::net::{Buffer, Received};
-use crate::resp::{Parsed, Parser, ProtocolError};
+use crate::resp::{Parsed, Parser, PartialRequest, ProtocolError};
 use crate::session::{Admission, WIDEST_WINDOW};
 
 /// How many bytes of requests a client may send before it waits for their replies.
@@ -14,15 +14,25 @@ pub(super) const BURST_BYTES: usize = 1024 * 1024;
 const READ_AHEAD: usize = 256 * 1024;
 /// A request that is larger than this is judged before it has all arrived.
 const JUDGE_EARLY: usize = 64 * 1024;
+/// With more arguments, it is judged again only when it has doubled, or the cost would be quadratic.
+const FEW_ARGUMENTS: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Input {
     /// What could not be handled straight from the worker's read buffer.
     unhandled: Buffer,
+    framing: Framing,
+    ended: bool,
+}
+
+/// How far the handling of a client's input has got.
+#[derive(Default)]
+struct Framing {
     parser: Parser,
     /// Whole requests may be waiting in `unhandled`.
     waiting: bool,
-    ended: bool,
+    /// How much of the request in hand was known when it was last judged early.
+    judged_bytes: usize,
     /// The answer to the request that is being discarded.
     refusal: Option<Vec<u8>>,
 }
@@ -30,12 +40,12 @@ pub(super) struct Input {
 impl Input {
     /// Whether all that was read has been handled, and it ended with a whole request.
     pub(super) fn is_at_rest(&self) -> bool {
-        self.unhandled.is_empty() && self.parser.is_between_requests()
+        self.unhandled.is_empty() && self.framing.parser.is_between_requests()
     }
 
     /// Whether it is the client's turn, in the middle of a request.
     pub(super) fn is_half_sent(&self) -> bool {
-        !self.waiting && !self.ended && !self.is_at_rest()
+        !self.framing.waiting && !self.ended && !self.is_at_rest()
     }
 
     pub(super) fn len(&self) -> usize {
@@ -59,34 +69,27 @@ impl Client {
             // Input is still read and dropped, or the client might never get to read its replies.
             return;
         }
-        if !fresh.is_empty() || self.input.waiting {
+        if !fresh.is_empty() || self.input.framing.waiting {
             let mut input = std::mem::take(&mut self.input);
             if input.unhandled.is_empty() {
-                let used = self.handle_all(
-                    hub,
-                    fresh,
-                    &mut input.parser,
-                    &mut input.refusal,
-                    &mut input.waiting,
-                );
+                let used = self.handle_all(hub, fresh, &mut input.framing);
                 input.unhandled.push(&fresh[used..]);
             } else {
                 input.unhandled.push(fresh);
-                let Input { unhandled, parser, refusal, waiting, .. } = &mut input;
-                let used = self.handle_all(hub, unhandled.bytes(), parser, refusal, waiting);
-                unhandled.consume(used);
+                let used = self.handle_all(hub, input.unhandled.bytes(), &mut input.framing);
+                input.unhandled.consume(used);
             }
             self.input = input;
             self.after_input(hub);
         }
-        if self.input.ended && !self.input.waiting && self.gait == Gait::Running {
+        if self.input.ended && !self.input.framing.waiting && self.gait == Gait::Running {
             self.gait = Gait::Closing;
         }
     }
 
     #[inline]
     pub(super) fn wants_input(&self, hub: &Hub) -> bool {
-        !self.input.waiting
+        !self.input.framing.waiting
             || self.input.unhandled.len() < READ_AHEAD
             || self.gait == Gait::Closing
             // It may be writing a whole pipeline before it reads, and so waiting for the proxy.
@@ -121,7 +124,7 @@ impl Client {
     #[inline]
     fn after_input(&mut self, hub: &mut Hub) {
         if self.input.unhandled.is_empty() {
-            self.input.parser.shrink();
+            self.input.framing.parser.shrink();
             if self.session.admission == Admission::Locked {
                 // The password may be gone by the time the client tries again.
                 self.session.admission = Admission::Unchecked;
@@ -142,14 +145,8 @@ impl Client {
 
     /// Handles the requests at the front of `bytes`, and returns how many bytes that used.
     #[inline]
-    fn handle_all(
-        &mut self,
-        hub: &mut Hub,
-        bytes: &[u8],
-        parser: &mut Parser,
-        refusal: &mut Option<Vec<u8>>,
-        waiting: &mut bool,
-    ) -> usize {
+    fn handle_all(&mut self, hub: &mut Hub, bytes: &[u8], framing: &mut Framing) -> usize {
+        let Framing { parser, waiting, judged_bytes, refusal } = framing;
         let policy = hub.policy.clone();
         let (mut rest, mut unjournaled) = (bytes, Unjournaled::new(bytes));
         *waiting = loop {
@@ -173,9 +170,8 @@ impl Client {
                     }
                 }
                 Ok(Parsed::Blank(used)) => used,
-                Ok(Parsed::Incomplete(Some(partial)))
-                    if rest.len() + partial.next_len.unwrap_or(0) > JUDGE_EARLY =>
-                {
+                Ok(Parsed::Incomplete(Some(partial))) if is_due(partial, *judged_bytes) => {
+                    *judged_bytes = known_bytes(partial);
                     *refusal = self.judge_early(hub, &policy, partial);
                     if refusal.is_none() {
                         break false;
@@ -198,6 +194,7 @@ impl Client {
                     break true;
                 }
             };
+            *judged_bytes = 0;
             self.session.finish_request();
             rest = &rest[used..];
         };
@@ -229,4 +226,14 @@ impl Client {
         self.answer(&error.reply());
         self.gait = Gait::Closing;
     }
+}
+
+fn known_bytes(partial: PartialRequest<'_>) -> usize {
+    partial.received.bytes().len() + partial.next_len.unwrap_or(0)
+}
+
+/// Whether to judge a request that is still arriving.
+fn is_due(partial: PartialRequest<'_>, judged_bytes: usize) -> bool {
+    let factor = if partial.received.argc() > FEW_ARGUMENTS { 2 } else { 1 };
+    known_bytes(partial) > JUDGE_EARLY.max(factor * judged_bytes)
 }

@@ -113,6 +113,18 @@ fn a_huge_argument_list_is_refused_and_the_connection_goes_on() {
 }
 
 #[test]
+fn a_huge_value_behind_many_arguments_is_not_held_either() {
+    let redis = Redis::start();
+    let proxy = refusing(&redis).start();
+    let (mut client, value) = (proxy.client(), "x".repeat(100 << 20));
+    let members: Vec<_> = (0..20_000).map(|n| n.to_string()).collect();
+    let members = members.iter().map(String::as_str);
+    let request: Vec<_> = ["SADD", "set"].into_iter().chain(members).chain([&*value]).collect();
+    client.call(request).assert_refused();
+    assert!(proxy.process.peak_rss() < 64 << 20);
+}
+
+#[test]
 fn what_frameworks_send_in_ordinary_use_passes_by_default() {
     let redis = Redis::start();
     let proxy = Proxy::before(&redis).allow_log("rule").start();
