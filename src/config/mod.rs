@@ -7,7 +7,7 @@ mod pool;
 pub mod rule_files;
 mod secret;
 mod settings;
-mod text_file;
+pub mod text_file;
 mod token;
 mod upstream;
 mod url;

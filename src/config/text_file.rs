@@ -17,7 +17,7 @@ pub enum Error {
     TooLarge(PathBuf),
 }
 
-pub(super) fn read(path: &Path) -> Result<String, Error> {
+pub fn read(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes))

@@ -14,7 +14,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
 
 use super::Reloading;
-use crate::config::{ListenTls, UpstreamTls};
+use crate::config::{ListenTls, UpstreamTls, text_file};
 
 pub fn for_clients(settings: &ListenTls) -> anyhow::Result<Reloading<ServerConfig>> {
     let ListenTls { cert: Some(cert), key: Some(key), client_ca } = settings.clone() else {
@@ -90,8 +90,7 @@ fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
 }
 
 fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    Ok(text_file::read(path)?.trim_start_matches('\u{feff}').into())
 }
 
 fn roots(path: &Path) -> anyhow::Result<RootCertStore> {

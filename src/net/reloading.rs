@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use crate::config::text_file;
+
 /// Files are read, not watched, since mounted secrets change by a swap of links or folders.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -19,7 +21,7 @@ impl<T: Send + Sync + 'static> Reloading<T> {
     ) -> anyhow::Result<Self> {
         let names =
             files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(" ");
-        let read = move || files.iter().map(|file| std::fs::read(file).ok()).collect::<Vec<_>>();
+        let read = move || files.iter().map(|file| text_file::read(file).ok()).collect::<Vec<_>>();
         let mut tried = read();
         let (sender, receiver) = watch::channel(Arc::new(make()?));
         // A thread of its own, because a read from a network mount can hang.

@@ -197,6 +197,13 @@ fn unix_sockets_work_on_both_sides_and_their_clients_are_local() {
 }
 
 #[test]
+fn a_certificate_file_without_end_stops_the_start() {
+    let files = ["--tls-cert", "/dev/zero", "--tls-key", "/dev/zero"];
+    let proxy = Proxy::before(&Redis::start()).args(&["--listen", "tls://127.0.0.1:0"]);
+    assert!(proxy.args(&files).fail().contains("/dev/zero is over 8 MiB"));
+}
+
+#[test]
 fn one_port_can_be_named_for_both_kinds_of_address() {
     if std::net::TcpListener::bind("[::1]:0").is_err() {
         return;
