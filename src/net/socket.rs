@@ -1,6 +1,6 @@
 //! A stream with its readiness and its unsent bytes. It makes no system call that it knows will fail.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -10,6 +10,7 @@ use mio::event::Event;
 use mio::net::{TcpStream, UnixStream};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
+use rustix::net::{RecvFlags, SendFlags, recv, send};
 use socket2::{SockRef, TcpKeepalive};
 
 use super::{Buffer, Tls};
@@ -165,7 +166,9 @@ impl Socket {
         if !self.readable {
             return Ok(Received::Nothing);
         }
-        match self.stream.read(scratch) {
+        // rustix calls the kernel itself, where libc would also make each call a cancellation point.
+        let received = recv(&self.stream, &mut *scratch, RecvFlags::empty());
+        match received.map(|(count, _)| count).map_err(io::Error::from) {
             Ok(0) => {
                 (self.readable, self.hung_up) = (false, true);
                 Ok(Received::End)
@@ -218,7 +221,7 @@ impl Socket {
             let bytes = &all[sent..];
             let written = match &mut self.tls {
                 None if bytes.is_empty() => break,
-                None => self.stream.write(bytes),
+                None => send(&self.stream, bytes, SendFlags::empty()).map_err(io::Error::from),
                 // It may have handshake messages to send.
                 Some(tls) => tls.write(&mut self.stream, bytes),
             };

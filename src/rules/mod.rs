@@ -107,8 +107,11 @@ impl Rules {
             let first_hit = hits.len();
             Trial { rules: self, plan, command, request, caller, now, mode, hits, first_hit }.run()
         };
-        let mut judgement =
-            if plan.has_enforced { run(Mode::Enforce) } else { Verdict::Pass.into() };
+        let mut judgement = if plan.has_enforced && !plan.passes_untried(request) {
+            run(Mode::Enforce)
+        } else {
+            Verdict::Pass.into()
+        };
         if plan.has_observed && !matches!(judgement.verdict, Verdict::Postpone(_)) {
             run(Mode::Observe);
         }

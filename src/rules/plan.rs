@@ -64,6 +64,12 @@ impl Plan {
         !self.is_protected || allow.is_named && (allow.is_singled_out || !self.is_singled_out)
     }
 
+    /// Whether no rule has anything to say of the request itself, whatever its script may call.
+    #[inline]
+    pub fn passes_untried(&self, request: Request) -> bool {
+        self.general_if_small.is_empty() && !self.has_keyed && !self.size_gate.stops(request)
+    }
+
     /// Whether a quota is asked about the key that has this place among the command's keys.
     pub fn grows(&self, place: usize) -> bool {
         self.has_quota && self.write.is_none_or(|write| write.writes(place))
