@@ -1,6 +1,7 @@
 //! A scratch Redis: the binary in `$REDIS_SERVER`, or `redis-server` from `PATH`.
 
 use std::env;
+use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::process::Command;
 
@@ -107,15 +108,19 @@ impl Redis {
         client
     }
 
-    /// One request on a new direct connection.
+    /// One request on a new direct connection. If that is cut it asks once more, since a sentinel
+    /// closes all the connections of a server whose role it changes.
     #[track_caller]
     pub fn call(&self, request: impl Words) -> Reply {
-        self.client().call(request)
+        match self.client().try_call(&request) {
+            Err(error) if error.kind() != ErrorKind::WouldBlock => self.client().call(request),
+            answer => answer.expect("a reply"),
+        }
     }
 
     #[track_caller]
     pub fn ok(&self, request: impl Words) {
-        self.client().ok(request);
+        assert_eq!(self.call(request), "+OK\r\n");
     }
 
     /// Writes the keys `{prefix}0` to `{prefix}{count - 1}` in database 0.
