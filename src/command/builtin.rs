@@ -4,7 +4,7 @@ use super::cost::{Cost, Start};
 use super::entry::Traits;
 use super::keys::{Begin, KeySpec};
 use super::stored::Touch;
-use super::{Change, Channels, Command, Groups, Kind};
+use super::{Change, Channels, Command, Groups, Kind, Write};
 
 pub(super) fn commands() -> impl Iterator<Item = Command> {
     include_str!("commands.txt")
@@ -24,6 +24,10 @@ fn command(line: &'static str) -> Option<Command> {
             ("script", _) => command.traits |= Traits::SCRIPT,
             ("effects", _) => command.traits |= Traits::EFFECTS,
             ("chore", _) => command.traits |= Traits::CHORE,
+            ("frugal", _) => command.traits |= Traits::FRUGAL,
+            ("tally", _) => command.traits |= Traits::TALLY,
+            ("pure", _) => command.traits |= Traits::PURE,
+            ("writes", name) => command.write = Some(Write::named(name)?),
             ("touches", name) => command.touch = Some(Touch::named(name)?),
             ("changes", name) => command.change = Some(Change::named(name)?),
             ("kind", name) => command.kind = kind(name)?,

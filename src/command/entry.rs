@@ -4,7 +4,7 @@ use super::cost::Cost;
 use super::keys::{KeyRun, KeySpec, Keys};
 use super::options::{XREAD, has_word, options};
 use super::stored::Touch;
-use super::{Change, Groups, Kind};
+use super::{Change, Groups, Kind, Write};
 use crate::resp::Request;
 
 /// A command's place in [`Table::commands`](super::Table::commands).
@@ -30,6 +30,7 @@ pub struct Command {
     pub(super) costs: Vec<Cost>,
     pub(super) touch: Option<Touch>,
     pub(super) change: Option<Change>,
+    pub(super) write: Option<Write>,
     /// The commands that this is another spelling or a narrower form of.
     pub(super) form_of: Vec<&'static str>,
 }
@@ -38,11 +39,13 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(super) struct Traits: u8 {
         const SESSION = 1;
-        const NEEDS_MEMORY = 1 << 7;
         const SCRIPT = 1 << 1;
         const EFFECTS = 1 << 2;
         const HAS_SUBCOMMANDS = 1 << 3;
         const CHORE = 1 << 4;
+        const FRUGAL = 1 << 5;
+        const TALLY = 1 << 6;
+        const PURE = 1 << 7;
     }
 }
 
@@ -60,6 +63,7 @@ impl Command {
             costs: Vec::new(),
             touch: None,
             change: None,
+            write: None,
             form_of: Vec::new(),
         }
     }
@@ -118,6 +122,11 @@ impl Command {
         self.groups.contains(Groups::READ) && !self.may_write() && self.takes_keys()
     }
 
+    /// Whether its reply depends on nothing but its arguments and the contents of its keys.
+    pub fn is_pure(&self) -> bool {
+        self.traits.contains(Traits::PURE)
+    }
+
     #[inline]
     pub fn runs_script(&self) -> bool {
         self.traits.contains(Traits::SCRIPT)
@@ -150,5 +159,11 @@ impl Command {
     #[inline]
     pub fn keys(&self, request: Request) -> impl Iterator<Item = usize> {
         Keys::new(&self.key_specs, request)
+    }
+
+    /// Those arguments themselves.
+    #[inline]
+    pub fn key_names<'r>(&self, request: Request<'r>) -> impl Iterator<Item = &'r [u8]> {
+        self.keys(request).filter_map(move |at| request.arg(at))
     }
 }

@@ -7,7 +7,7 @@ use redis_protocol::resp2::types::OwnedFrame;
 use super::cost::{Cost, Start};
 use super::entry::Traits;
 use super::keys::{Begin, KeySpec};
-use super::{Change, Command, Groups, Kind};
+use super::{Change, Command, Groups, Kind, Write};
 
 /// Names go into metrics and error replies.
 const MAX_NAME_LEN: usize = 128;
@@ -65,7 +65,6 @@ fn command(entry: &[OwnedFrame]) -> Option<Command> {
         command.traits -= Traits::EFFECTS;
         command.change = None;
     }
-    command.traits.set(Traits::NEEDS_MEMORY, flags.contains(&"denyoom"));
     // No flag tells that HIMPORT keeps its field names on the connection.
     if command.container() == Some("client") || name == "himport|prepare" {
         command.kind = Kind::Sticky;
@@ -77,6 +76,7 @@ fn command(entry: &[OwnedFrame]) -> Option<Command> {
         Some(specs @ [_, ..]) => specs.iter().filter_map(key_spec).collect(),
         _ => Vec::from_iter(KeySpec::between(number(first)?, number(last)?, number(step)?)),
     };
+    command.write = (flags.contains(&"denyoom") && command.takes_keys()).then_some(Write::Edit);
     Some(command)
 }
 

@@ -1,6 +1,7 @@
 //! Telling from a write's reply whether it changed its key.
 
 use super::Command;
+use super::entry::Traits;
 use super::options::{has_any, has_word, leading_options, options};
 use super::write::SET;
 use crate::resp::{Request, frame};
@@ -31,8 +32,7 @@ impl Command {
             // Its nil is the old value of a key that it has made.
             "getset" => Success::Any,
             "geoadd" | "zadd" if counts_changes() => Success::Positive,
-            "copy" | "hsetex" | "hsetnx" | "linsert" | "lpushx" | "msetex" | "msetnx" | "pfadd"
-            | "renamenx" | "rpushx" | "sadd" | "setnx" | "smove" => Success::Positive,
+            _ if self.traits.contains(Traits::TALLY) => Success::Positive,
             _ => Success::NotNil,
         }
     }

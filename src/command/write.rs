@@ -27,6 +27,7 @@ const MILLIS: TimeUnit = TimeUnit { millis: 1, is_absolute: false };
 const AT_SECONDS: TimeUnit = TimeUnit { millis: 1000, is_absolute: true };
 const AT_MILLIS: TimeUnit = TimeUnit { millis: 1, is_absolute: true };
 
+/// As `writes=` in the table names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Write {
     /// Changes its first key in place, and may create it.
@@ -78,45 +79,14 @@ pub enum Lifetime {
 
 impl Command {
     /// `None` if it neither stores anything nor changes a key's TTL.
+    #[inline]
     pub fn write(&self) -> Option<Write> {
-        Some(match self.name() {
-            "append" | "arinsert" | "armset" | "arring" | "arset" | "bitfield" | "decr"
-            | "decrby" | "geoadd" | "hincrby" | "hincrbyfloat" | "hmset" | "hset" | "hsetex"
-            | "hsetnx" | "incr" | "incrby" | "incrbyfloat" | "linsert" | "lpush" | "lpushx"
-            | "lset" | "pfadd" | "rpush" | "rpushx" | "sadd" | "setbit" | "setrange" | "vadd"
-            | "vsetattr" | "xadd" | "xgroup|create" | "zadd" | "zincrby" => Write::Edit,
-            "pfmerge" => Write::Merge,
-            "blmove" | "brpoplpush" | "lmove" | "rpoplpush" | "smove" => Write::Move,
-            "set" => Write::Set,
-            "setex" => Write::SetEx(SECONDS),
-            "psetex" => Write::SetEx(MILLIS),
-            "getset" | "mset" | "msetnx" | "setnx" => Write::Overwrite,
-            "increx" | "msetex" => Write::SetWithOptions,
-            "restore" | "restore-asking" => Write::Restore,
-            "bitop" | "geosearchstore" | "sdiffstore" | "sinterstore" | "sunionstore"
-            | "zdiffstore" | "zinterstore" | "zrangestore" | "zunionstore" => Write::Store(0),
-            "georadius" | "georadiusbymember" | "sort" => Write::Store(1),
-            "rename" | "renamenx" => Write::Rename,
-            "move" => Write::Relocate,
-            "copy" => Write::Copy,
-            "expire" => Write::Expire(SECONDS),
-            "pexpire" => Write::Expire(MILLIS),
-            "expireat" => Write::Expire(AT_SECONDS),
-            "pexpireat" => Write::Expire(AT_MILLIS),
-            "getex" => Write::GetEx,
-            "persist" => Write::Persist,
-            _ if self.traits.contains(Traits::NEEDS_MEMORY) && self.takes_keys() => Write::Edit,
-            _ => return None,
-        })
+        self.write
     }
 
     /// The index of the first key that it stores something in, or else of its first key.
     pub fn main_key(&self, request: Request) -> Option<usize> {
-        let place = match self.key_specs.len() {
-            // Every DEL comes here, and need not be looked up by name.
-            0 | 1 => 0,
-            _ => usize::from(self.write().is_some_and(|write| !write.writes(0))),
-        };
+        let place = usize::from(self.write.is_some_and(|write| !write.writes(0)));
         self.keys(request).take(place + 1).last()
     }
 
@@ -132,11 +102,37 @@ impl Command {
 
     /// Whether Redis runs it at `maxmemory`. Up to 7.0 it then queues nothing in a transaction.
     pub fn runs_when_full(&self) -> bool {
-        matches!(self.name(), "move" | "persist" | "rename" | "renamenx" | "smove" | "vsetattr")
+        self.traits.contains(Traits::FRUGAL)
     }
 }
 
 impl Write {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "edit" => Self::Edit,
+            "merge" => Self::Merge,
+            "move" => Self::Move,
+            "set" => Self::Set,
+            "setex" => Self::SetEx(SECONDS),
+            "psetex" => Self::SetEx(MILLIS),
+            "overwrite" => Self::Overwrite,
+            "with-options" => Self::SetWithOptions,
+            "restore" => Self::Restore,
+            "store" => Self::Store(0),
+            "store-aside" => Self::Store(1),
+            "rename" => Self::Rename,
+            "relocate" => Self::Relocate,
+            "copy" => Self::Copy,
+            "expire" => Self::Expire(SECONDS),
+            "pexpire" => Self::Expire(MILLIS),
+            "expireat" => Self::Expire(AT_SECONDS),
+            "pexpireat" => Self::Expire(AT_MILLIS),
+            "getex" => Self::GetEx,
+            "persist" => Self::Persist,
+            _ => return None,
+        })
+    }
+
     pub fn may_grow(self) -> bool {
         !matches!(self, Self::Expire(_) | Self::GetEx | Self::Persist)
     }

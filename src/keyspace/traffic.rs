@@ -96,7 +96,7 @@ impl Traffic {
     ) {
         let keys = command.keys(request).count();
         self.replies.charge(keys.min(KEYS_PER_PICK));
-        for key in command.keys(request).filter_map(|at| request.arg(at)) {
+        for key in command.key_names(request) {
             if let Some(weight) = thin_out(weight, keys, false) {
                 self.tally(&sighting(key, caller), 0.0, weight * bytes as f64 / keys as f64);
             }

@@ -41,6 +41,11 @@ impl<'a> Call<'a> {
         };
         Self { request, command, kind, following: &[] }
     }
+
+    #[inline]
+    pub(super) fn keys(self) -> impl Iterator<Item = &'a [u8]> {
+        self.command.key_names(self.request)
+    }
 }
 
 impl Client {

@@ -15,13 +15,6 @@ const LONGEST: Duration = Duration::from_secs(365 * 86_400);
 const MOST_KEYS: usize = 64;
 const LARGEST_REQUEST: usize = 8 * 1024;
 
-/// The reads whose reply depends on nothing but their arguments and the contents of their keys.
-const READS: &str = "bitcount bitfield_ro bitpos exists geodist geohash geopos geosearch get getbit \
-    getrange hexists hget hgetall hkeys hlen hmget hstrlen hvals lindex llen lpos lrange mget scard sdiff \
-    sinter sintercard sismember smembers smismember strlen substr sunion type xlen xrange xrevrange zcard \
-    zcount zlexcount zmscore zrange zrangebylex zrangebyscore zrank zrevrange zrevrangebylex \
-    zrevrangebyscore zrevrank zscore";
-
 /// The commands that change what a read returns, or who may read, and of which Redis tells nobody.
 pub const UNANNOUNCED: [&str; 4] = ["swapdb", "acl|setuser", "acl|deluser", "acl|load"];
 
@@ -46,7 +39,7 @@ impl Bearing {
         // EXEC changes only what the commands before it have named.
         let is_idle = command.is_session() || command.groups().contains(Groups::PUBSUB);
         match () {
-            () if READS.split(' ').any(|read| read == name) => Self::Read,
+            () if command.is_pure() => Self::Read,
             () if UNANNOUNCED.contains(&name) => Self::Unannounced,
             () if is_foreign && !command.only_reads_keys() => Self::OpenWrite,
             () if !command.may_write() || is_idle => Self::None,
@@ -122,10 +115,7 @@ impl Rules {
         let decides = |rule: &&Rule| {
             rule.cache.is_some()
                 && rule.mode == Mode::Enforce
-                && rule.matcher.holds_for_caller(caller, now)
-                && rule.commands.reach(command, request).is_some_and(|reach| {
-                    rule.matcher.holds_for_args(request, reach.first_arg.into(), true)
-                })
+                && rule.reach(command, request, (caller, now), true).is_some()
         };
         let of_key = |at| {
             let deciders = self.rules_on(command, request.arg(at)?).filter(decides);
@@ -144,9 +134,8 @@ impl Rules {
                     || rule.rate.is_some()
                     || rule.cache.is_some() && rule.matcher.is_personal())
         };
-        let mut keys = command.keys(request).filter_map(|at| request.arg(at));
         !self.plans[command.id.index()].size_gate.stops(request)
-            && keys.all(|key| !self.rules_on(command, key).any(is_lively))
+            && command.key_names(request).all(|key| !self.rules_on(command, key).any(is_lively))
     }
 
     /// Whether any read of this key might be cached, for anybody.

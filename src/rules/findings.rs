@@ -100,13 +100,10 @@ impl<'a> Trial<'a> {
     /// Checks all of a rule's conditions but its keys.
     #[inline]
     fn try_rule(&self, id: RuleId, first_key: Option<usize>) -> Option<Matched<'a>> {
-        let rule = self.rules.rule(id);
-        let reach = rule.commands.reach(self.command, self.request)?;
-        let permits = rule.action == Some(Action::Allow);
-        let holds = rule.takes_part(self.mode)
-            && rule.matcher.holds_for_caller(self.caller, self.now)
-            && rule.matcher.holds_for_args(self.request, reach.first_arg.into(), permits);
-        holds.then_some(Matched { rule, reach, keys: 0, first_key, is_charged: false })
+        let rule = Some(self.rules.rule(id)).filter(|rule| rule.takes_part(self.mode))?;
+        let reach =
+            rule.reach(self.command, self.request, (self.caller, self.now), rule.permits())?;
+        Some(Matched { rule, reach, keys: 0, first_key, is_charged: false })
     }
 
     /// Counts a key for a rule that matches it, unless the rule fails on another condition.

@@ -89,8 +89,7 @@ impl Rules {
     }
 
     fn matches_a_key(&self, command: &Command, request: Request) -> bool {
-        let mut keys = command.keys(request).filter_map(|at| request.arg(at));
-        keys.any(|key| self.index.matches(&self.rules, key))
+        command.key_names(request).any(|key| self.index.matches(&self.rules, key))
     }
 
     /// Gives the verdict and appends the hits. Call it once for each request: it debits rates.

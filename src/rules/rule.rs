@@ -9,11 +9,14 @@ use super::matcher::Matcher;
 use super::quota::Quota;
 use super::rate::Rate;
 use super::rewrite::{DEFAULT_MAX_COUNT, Rewritable};
-use super::selector::Selector;
+use super::selector::{Reach, Selector};
 use super::ttl::Ttl;
 use super::words::{Reader, boolean, choose, is_none, unpasted};
-use super::{Action, Caching, Concern, Hit, Mode, RuleId, Source, memory, syntax, units};
+use super::{
+    Action, Caching, Caller, Concern, Hit, Mode, Now, RuleId, Source, memory, syntax, units,
+};
 use crate::command::{Command, Table};
+use crate::resp::Request;
 
 const MAX_NAME_LEN: usize = 100;
 
@@ -142,19 +145,33 @@ impl Rule {
         table.commands().iter().filter(|command| self.may_apply_to(command))
     }
 
+    /// How it covers a request, if all its conditions hold but those on keys. One that `permits`
+    /// something must hold however Redis reads the arguments.
+    #[inline]
+    pub fn reach(
+        &self,
+        command: &Command,
+        request: Request,
+        (caller, now): (&Caller, Now),
+        permits: bool,
+    ) -> Option<Reach> {
+        self.commands.reach(command, request).filter(|reach| {
+            self.matcher.holds_for_caller(caller, now)
+                && self.matcher.holds_for_args(request, reach.first_arg.into(), permits)
+        })
+    }
+
+    pub fn permits(&self) -> bool {
+        self.action == Some(Action::Allow)
+    }
+
     pub fn may_apply_to(&self, command: &Command) -> bool {
         self.commands.may_reach(command) && (command.takes_keys() || !self.matcher.has_keys())
     }
 
     pub fn sets_nothing(&self) -> bool {
-        self.action.is_none()
-            && self.lazy_free.is_none()
-            && self.reads_from_replica.is_none()
+        self.sets_only_limits()
             && self.unchecked_scripts.is_none()
-            && self.rate.is_none()
-            && self.cache.is_none()
-            && self.ttl.is_none()
-            && self.quota.is_none()
             && !Limit::ALL.iter().any(|&limit| self.limits[limit].is_set())
     }
 

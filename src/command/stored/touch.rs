@@ -3,6 +3,7 @@
 use super::scale::gather;
 use super::{Change, Collection, Probe, Scale, area, streams, strings};
 use crate::command::Command;
+use crate::command::entry::Traits;
 use crate::command::options::{Grammar, has_word, last_operand, natural, options, span};
 use crate::resp::{Request, parse_integer};
 
@@ -212,7 +213,7 @@ impl Command {
 
     /// Whether it is a clean-up or a walk along a list, which has no cheaper form to turn to.
     pub fn is_chore(&self) -> bool {
-        self.traits.contains(crate::command::entry::Traits::CHORE)
+        self.traits.contains(Traits::CHORE)
     }
 
     /// The most stored elements that the request touches, whatever its keys hold.

@@ -49,10 +49,6 @@ enum Way {
     Stale,
 }
 
-pub(super) fn keys_of<'a>(call: Call<'a>) -> impl Iterator<Item = &'a [u8]> {
-    call.command.keys(call.request).filter_map(move |at| call.request.arg(at))
-}
-
 impl Client {
     /// The whole of a hit, when the rules have no more to say and nothing is in flight.
     #[inline]
@@ -141,7 +137,7 @@ impl Client {
         self.settle_writes(hub);
         let reader = self.reader.as_mut()?;
         let scope = hub.cache.scope(reader, &self.session.profile, hub.clock.monotonic)?;
-        let is_overtaken = keys_of(call).any(|key| reader.writes.may_change(hub, key));
+        let is_overtaken = call.keys().any(|key| reader.writes.may_change(hub, key));
         (!is_overtaken).then_some(Read {
             call,
             caching,
@@ -294,7 +290,7 @@ impl Hub {
     /// That of the worst among the trackers of a read's keys.
     pub(super) fn health(&mut self, reader: &Reader, call: Call<'_>) -> Health {
         let now = self.now();
-        let healths = keys_of(call).map(|key| {
+        let healths = call.keys().map(|key| {
             let tracker = self.cache.tracker_for(&mut self.pool, &reader.readership, key, now);
             tracker.map_or(Health::Barred, |(tracker, _)| tracker.health(now))
         });
@@ -303,7 +299,7 @@ impl Hub {
 
     fn catch_up(&mut self, reader: &Reader, call: Call<'_>, moment: Instant) {
         let (now, may_swap) = (self.now(), self.cache.may_swap);
-        for key in keys_of(call) {
+        for key in call.keys() {
             if let Some((tracker, _)) =
                 self.cache.tracker_for(&mut self.pool, &reader.readership, key, now)
             {
@@ -315,7 +311,8 @@ impl Hub {
     /// The watches of a read's keys, and whether any is new. Empty unless their trackers are live.
     fn watch(&mut self, reader: &Reader, call: Call<'_>) -> (WatchList, bool) {
         let (now, mut is_news) = (self.now(), false);
-        let watches: Option<_> = keys_of(call)
+        let watches: Option<_> = call
+            .keys()
             .map(|key| {
                 let (tracker, watches) =
                     self.cache.tracker_for(&mut self.pool, &reader.readership, key, now)?;
@@ -332,8 +329,7 @@ impl Hub {
     /// Counts a read. It is hot if all its keys are.
     fn is_hot(&mut self, call: Call<'_>) -> bool {
         let (now, cache) = (self.clock.monotonic, &mut self.cache);
-        let cold =
-            keys_of(call).filter(|key| !cache.heat.note(cache.entries.watches.hash(key), now));
+        let cold = call.keys().filter(|key| !cache.heat.note(cache.entries.watches.hash(key), now));
         cold.count() == 0
     }
 }

@@ -9,7 +9,6 @@
 use std::time::Instant;
 
 use super::Reader;
-use super::read::keys_of;
 use super::tracker::Health;
 use crate::proxy::client::{Client, Gait};
 use crate::proxy::dispatch::Call;
@@ -64,7 +63,7 @@ impl Client {
         call: Call<'_>,
         bearing: Bearing,
     ) {
-        let mut cached = keys_of(call).filter(|key| rules.may_cache(key)).peekable();
+        let mut cached = call.keys().filter(|key| rules.may_cache(key)).peekable();
         if bearing == Bearing::Write && cached.peek().is_none() {
             return;
         }

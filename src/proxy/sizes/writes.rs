@@ -26,7 +26,7 @@ impl Client {
         let Some(batch) = self.sizing.as_mut().map(|sizing| &mut sizing.batch) else { return };
         if !batch.readings.is_empty() {
             let is_unmetered = call.command.change().is_none();
-            for key in call.command.keys(call.request).filter_map(|at| call.request.arg(at)) {
+            for key in call.keys() {
                 *batch.written.entry(hub.sizes.growth.id(key)).or_default() |= is_unmetered;
             }
         }

@@ -241,17 +241,14 @@ impl Hearing<'_> {
     fn waiver(&self, request: Request, mode: Mode) -> Option<&Rule> {
         let (rules, command) = (self.rules, self.rules.table.lookup(request));
         let holds = |rule: &&Rule| {
-            let mut keys = command.keys(request).filter_map(|at| request.arg(at));
-            rule.commands.reach(command, request).is_some_and(|reach| {
-                rule.matcher.holds_for_args(request, reach.first_arg.into(), true)
-            }) && self.applies(rule, mode)
+            let mut keys = command.key_names(request).peekable();
+            rule.takes_part(mode)
+                && rule.reach(command, request, (self.caller, self.now), true).is_some()
                 && (!rule.matcher.has_keys()
-                    || command.keys(request).next().is_some()
-                        && keys.all(|key| rule.matcher.holds_for_key(key)))
+                    || keys.peek().is_some() && keys.all(|key| rule.matcher.holds_for_key(key)))
         };
         // FUNCTION RESTORE has no use but to load unread code, so to allow it by name is enough.
-        let allows_restore =
-            |rule: &&Rule| rule.action == Some(Action::Allow) && rule.commands.singles_out(command);
+        let allows_restore = |rule: &&Rule| rule.permits() && rule.commands.singles_out(command);
         let first = rules.scripts.waivers.iter().map(|&id| rules.rule(id)).find(holds);
         match first {
             Some(rule) => (rule.unchecked_scripts == Some(Action::Allow)).then_some(rule),
@@ -260,11 +257,6 @@ impl Hearing<'_> {
             }
             None => None,
         }
-    }
-
-    /// Whether `rule` takes part in a trial in `mode`, for this caller.
-    fn applies(&self, rule: &Rule, mode: Mode) -> bool {
-        rule.takes_part(mode) && rule.matcher.holds_for_caller(self.caller, self.now)
     }
 }
 

@@ -104,7 +104,11 @@ struct Review<'a> {
 
 impl<'a> Review<'a> {
     fn new(hearing: &'a Hearing, mode: Mode, hits: &'a mut Vec<Hit>) -> Self {
-        let acts = |rule: &&Rule| rule.action.is_some() && hearing.applies(rule, mode);
+        let acts = |rule: &&Rule| {
+            rule.action.is_some()
+                && rule.takes_part(mode)
+                && rule.matcher.holds_for_caller(hearing.caller, hearing.now)
+        };
         let candidates = hearing.rules.rules.iter().filter(acts).collect();
         Self { hearing, mode, candidates, hits, open: BTreeMap::new() }
     }

@@ -76,7 +76,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn permits(&self) -> bool {
-        self.rule.action == Some(Action::Allow)
+        self.rule.permits()
     }
 
     pub fn yields_to_spare(&self) -> bool {
@@ -100,7 +100,7 @@ impl<'a> Step<'a> {
 
     /// One key settles it: for an `allow` a key that does not match, and otherwise one that does.
     fn matches_keys(&self, command: &Command, call: Known) -> Option<bool> {
-        let keys = || command.keys(call.request).filter_map(|at| call.request.arg(at));
+        let keys = || command.key_names(call.request);
         if keys().any(|key| self.rule.matcher.holds_for_key(key) != self.permits()) {
             return Some(!self.permits());
         }

@@ -163,11 +163,8 @@ impl Rules {
             let caller = &Caller { db, ..*caller };
             let matching = |&id: &RuleId| {
                 let rule = self.rule(id);
-                let reach = rule.commands.reach(command, request)?;
-                let permits = rule.action == Some(Action::Allow);
-                let holds = rule.matcher.holds_for_caller(caller, now)
-                    && rule.matcher.holds_for_args(request, reach.first_arg.into(), permits);
-                holds.then(|| (rule, is_spared(reach.is_named)))
+                let reach = rule.reach(command, request, (caller, now), rule.permits())?;
+                Some((rule, is_spared(reach.is_named)))
             };
             let (deny, warn) = ([UNBOUNDED; 2], [UNBOUNDED; 2]);
             let mut allowance = Allowance { measure, limit: scope.limit, deny, warn };
