@@ -39,6 +39,8 @@ const CASES: &[Case] = &[
     ("wide/1000-clients", |bench| compare(bench, set_and_get(1000, 1, 40_000))),
     ("wide/10000-clients", |bench| compare(bench, set_and_get(10_000, 1, 40_000))),
     ("wide/pipeline-4", |bench| compare(bench, set_and_get(50, 4, 160_000))),
+    ("wide/del-pipeline-16", |bench| compare(bench, workloads::deletions())),
+    ("wide/collections-pipeline-16", |bench| compare(bench, workloads::collections())),
     ("wide/mget-100", |bench| compare(bench, workloads::mget())),
     ("wide/1-mib-values", |bench| compare(bench, workloads::large_values())),
     ("wide/5000-elements", |bench| compare(bench, workloads::long_replies())),

@@ -67,6 +67,36 @@ pub fn set_and_get(clients: usize, depth: usize, commands: usize) -> Workload {
     })
 }
 
+/// Each client sends `requests` for each of its 16 keys, one kind to a pipeline. `@` is the key.
+fn in_pipelines(requests: &[&str]) -> Workload {
+    Workload::new(CLIENTS, 500 / requests.len(), |client| {
+        let step = |request: &&str| {
+            let for_key = |n| request.replace('@', &key(client * 16 + n));
+            Step::pipeline(&(0..16).map(for_key).collect::<Vec<_>>())
+        };
+        requests.iter().map(step).collect()
+    })
+}
+
+/// The default rules rewrite each DEL.
+pub fn deletions() -> Workload {
+    in_pipelines(&["SET @ value", "DEL @"])
+}
+
+/// The default rules must know the size of each key that is read, and each has just been written.
+pub fn collections() -> Workload {
+    in_pipelines(&[
+        "HSET h:@ name value",
+        "HGETALL h:@",
+        "LPUSH l:@ value",
+        "LTRIM l:@ 0 0",
+        "LRANGE l:@ 0 9",
+        "ZADD z:@ 1 member",
+        "ZRANGE z:@ 0 -1",
+        "EXPIRE z:@ 600",
+    ])
+}
+
 pub fn mget() -> Workload {
     let request = |client| {
         ["MGET".to_owned()].into_iter().chain((0..100).map(move |n| key(client * 100 + n)))
