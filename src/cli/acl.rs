@@ -15,7 +15,7 @@ use crate::command::Table;
 use crate::config::{UpstreamArgs, UpstreamConfig};
 use crate::resp::OwnedRequest;
 use crate::rules::Acl;
-use crate::upstream::Upstream;
+use crate::upstream::{Upstream, within};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -84,7 +84,7 @@ fn ask_for_commands(config: UpstreamConfig) -> anyhow::Result<OwnedFrame> {
         let mut connection = upstream.connect(upstream.topology().home(), 0).await?;
         anyhow::Ok(connection.call(&OwnedRequest::new(["COMMAND"])).await?)
     };
-    common::block_on(async { tokio::time::timeout(PATIENCE, ask).await? }).context(failure)
+    common::block_on(within(PATIENCE, ask)).context(failure)
 }
 
 /// As redis-cli reads a word.

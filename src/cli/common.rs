@@ -14,8 +14,7 @@ pub(super) fn load_rules(
     table: Table,
     observe: bool,
 ) -> anyhow::Result<Rules> {
-    let sources = path.map(rule_files::read).transpose()?.unwrap_or_default();
-    Ok(Rules::compile(&sources, Arc::new(table), observe)?)
+    Ok(Rules::compile(&rule_files::read_any(path)?, Arc::new(table), observe)?)
 }
 
 /// This moment, on a server with memory to spare.

@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn serve(config: Config, mut ports: Ports, takeover: bool) -> anyhow::Result<()> {
     let shutdown = Shutdown::new()?;
     let hangup = signal(SignalKind::hangup())?;
-    let sources = config.rules.as_deref().map(rule_files::read).transpose()?.unwrap_or_default();
+    let sources = rule_files::read_any(config.rules.as_deref())?;
     let has_predecessor = takeover
         && ports
             .take_over(&config.admin)

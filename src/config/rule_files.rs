@@ -16,6 +16,11 @@ pub enum Error {
     EmptyFolder(PathBuf),
 }
 
+/// No files if there is no `path`.
+pub fn read_any(path: Option<&Path>) -> Result<Vec<Source>, Error> {
+    path.map_or(Ok(Vec::new()), read)
+}
+
 /// The file at `path` or, for a folder, its YAML files in name order.
 pub fn read(path: &Path) -> Result<Vec<Source>, Error> {
     if !path.is_dir() {

@@ -25,7 +25,7 @@ use crate::session::{ClientKey, Entry, Owed, Session, Window};
 use crate::upstream::{LinkKey, Trail};
 
 /// This much of a cluster's replies is worth a write, though more of their batch are to come.
-const GATHERED: usize = 16 * 1024;
+const PARTIAL_BATCH: usize = 16 * 1024;
 
 /// What goes on when a reply that the proxy asked for has come.
 pub(super) type Then = Box<dyn FnOnce(&mut Client, &mut Hub, &[u8])>;
@@ -182,7 +182,7 @@ impl Client {
     #[inline]
     pub(super) fn flush(&mut self, hub: &mut Hub) -> ControlFlow<()> {
         let was_backlogged = self.is_backlogged();
-        let gathers = self.socket.outbox.len() < GATHERED
+        let gathers = self.socket.outbox.len() < PARTIAL_BATCH
             && self.router.as_mut().is_some_and(|router| router.gathers_batch());
         let is_held = self.failing.as_ref().is_some_and(|failing| failing.holds_replies());
         if (!is_held && !gathers) || was_backlogged {

@@ -3,4 +3,5 @@
 pub(super) mod admission;
 pub(super) mod own_passwords;
 pub(super) mod revocation;
+mod rights;
 pub(super) mod secrets;

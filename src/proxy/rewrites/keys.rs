@@ -74,28 +74,14 @@ impl Client {
         if self.session.transaction.is_some() {
             return self.pass_if_database_is_small(hub, keys);
         }
-        // MULTI is tried alone first. Were it denied, the KEYS behind it would run.
-        let multi = OwnedRequest::new(["MULTI"]);
-        self.ask_gate(hub, &[], multi.clone().as_request(), move |client, hub, reply| {
-            if reply == frame::OK {
-                client.check_right_to_keys(hub, multi, keys)
-            } else {
-                client.start_scan(hub, keys, false)
-            }
-        })
-    }
-
-    fn check_right_to_keys(&mut self, hub: &mut Hub, multi: OwnedRequest, keys: Keys) {
         let probe = OwnedRequest::new(["KEYS", "redfence-probe"]);
-        let step = self.ask_gate(hub, &[multi], probe.as_request(), |client, hub, reply| {
+        self.ask_if_allowed(hub, Some(probe), |client, hub, reply| match reply {
             // Out of memory, Redis 7.0 queues nothing, but it checks the ACL first.
-            if frame::is_error(reply) && !reply.starts_with(b"-OOM") {
-                client.answer(reply);
-            } else {
-                client.start_scan(hub, keys, true);
+            Some(error) if frame::is_error(error) && !error.starts_with(b"-OOM") => {
+                client.answer(error)
             }
-        });
-        self.or_fail(hub, step);
+            _ => client.start_scan(hub, keys, reply.is_some()),
+        })
     }
 
     fn pass_if_database_is_small(&mut self, hub: &mut Hub, keys: Keys) -> Step {

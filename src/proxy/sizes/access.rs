@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
-use crate::resp::{Limits, OwnedRequest, frame};
+use crate::resp::Limits;
 use crate::session::Login;
 
 /// Each denial is an entry in Redis's ACL log, and each warning a line in ours.
@@ -116,7 +116,6 @@ impl Client {
         }
     }
 
-    /// Has the gate queue `call` in a MULTI that is never executed.
     pub(super) fn check_right(
         &mut self,
         hub: &mut Hub,
@@ -127,18 +126,13 @@ impl Client {
             return Step::Waits;
         }
         let request = Limits::UNAUTHENTICATED.allow(call.request).then(|| call.request.to_owned());
-        // MULTI is tried alone first. Were it denied, the request behind it would run.
-        let multi = OwnedRequest::new(["MULTI"]);
-        self.ask_gate(hub, &[], multi.clone().as_request(), move |client, hub, reply| {
-            let Some(request) = request.filter(|_| reply == frame::OK) else {
-                return then(client, hub, Right::Unknown);
+        self.ask_if_allowed(hub, request, |client, hub, reply| {
+            let right = match reply {
+                Some(error) if error.starts_with(b"-NOPERM") => Right::Denied(error),
+                Some(_) => Right::Granted,
+                None => Right::Unknown,
             };
-            let step =
-                client.ask_gate(hub, &[multi], request.as_request(), |client, hub, reply| {
-                    let is_denied = reply.starts_with(b"-NOPERM");
-                    then(client, hub, if is_denied { Right::Denied(reply) } else { Right::Granted })
-                });
-            client.or_fail(hub, step);
+            then(client, hub, right)
         })
     }
 }
