@@ -8,10 +8,12 @@
 //! old ── offers ──┬── sends its sockets ── still serves ──────────┬── stops accepting, drains
 //! new ── connects ┘   loads its rules, reaches Redis, accepts ── says READY
 //! ```
+//!
+//! A successor that is late with that is sent DISMISSED as soon as another connects.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{Shutdown, SocketAddr, TcpListener, ToSocketAddrs};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
@@ -23,7 +25,7 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
-use socket2::{Domain, SockAddr, Socket, Type};
+use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{sleep, timeout};
@@ -33,8 +35,11 @@ const BACKLOG: i32 = 65_535;
 /// Room for as many sockets as Linux passes in one message.
 const MESSAGE_SPACE: usize = rustix::cmsg_space!(ScmRights(253));
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a successor has the offer to itself. The next must not run out of patience meanwhile.
+const HEAD_START: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 const READY: u8 = b'!';
+const DISMISSED: u8 = b'x';
 
 #[derive(Default)]
 pub struct Ports {
@@ -150,12 +155,16 @@ impl Ports {
         );
         self.inherited.clear();
         async move {
-            if let Some(mut predecessor) = self.predecessor.take() {
-                // It may have exited already.
-                let _ = predecessor.write_u8(READY).await;
+            // If it has only exited, this process stays.
+            if let Some(mut predecessor) = self.predecessor.take()
+                && predecessor.write_u8(READY).await.is_err()
+                && predecessor.read_u8().await.ok() == Some(DISMISSED)
+            {
+                return tracing::warn!("this process took too long to start, and lost its turn");
             }
             let Ok(listener) = meeting_point else { return std::future::pending().await };
-            while let Err(error) = self.hand_over(&listener).await {
+            let mut next = None;
+            while let Err(error) = self.hand_over(&listener, &mut next).await {
                 tracing::warn!(%error, "a takeover failed, and this process goes on serving");
                 sleep(RETRY_INTERVAL).await;
             }
@@ -173,13 +182,52 @@ impl Ports {
         UnixListener::from_std(socket.into())
     }
 
-    async fn hand_over(&self, listener: &UnixListener) -> anyhow::Result<()> {
-        let (mut stream, _) = listener.accept().await?;
-        check_user(&stream)?;
+    /// `next` is a successor that connected while the one before it was late.
+    async fn hand_over(
+        &self,
+        listener: &UnixListener,
+        next: &mut Option<UnixStream>,
+    ) -> anyhow::Result<()> {
+        let mut stream = match next.take() {
+            Some(stream) => stream,
+            None => accept(listener).await?,
+        };
         stream.async_io(Interest::WRITABLE, || send(&stream, &self.claimed)).await?;
-        ensure!(stream.read_u8().await.ok() == Some(READY), "the new process did not start");
+        let word = tokio::select! {
+            word = stream.read_u8() => word,
+            rival = rival(listener) => {
+                *next = Some(rival);
+                dismiss(stream).await
+            }
+        };
+        ensure!(word.ok() == Some(READY), "the new process did not start");
         Ok(())
     }
+}
+
+async fn accept(listener: &UnixListener) -> anyhow::Result<UnixStream> {
+    let (stream, _) = listener.accept().await?;
+    check_user(&stream)?;
+    Ok(stream)
+}
+
+/// The next successor, once the present one has had its head start.
+async fn rival(listener: &UnixListener) -> UnixStream {
+    sleep(HEAD_START).await;
+    loop {
+        match accept(listener).await {
+            Ok(stream) => return stream,
+            Err(_) => sleep(RETRY_INTERVAL).await,
+        }
+    }
+}
+
+/// Gives its last word. Either that is READY, or its attempt to say so fails, so both sides agree.
+async fn dismiss(mut successor: UnixStream) -> io::Result<u8> {
+    // It may have said READY and exited.
+    let _ = successor.write_u8(DISMISSED).await;
+    SockRef::from(&successor).shutdown(Shutdown::Read)?;
+    successor.read_u8().await
 }
 
 fn resolve(address: &str) -> anyhow::Result<SocketAddr> {

@@ -1,5 +1,6 @@
 //! Ports that outlive a process: `--takeover`, and systemd's socket activation.
 
+use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
@@ -9,7 +10,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::support::{
-    Authority, Client, PATIENCE, Port, Proxy, ProxyBuilder, Redis, Wire, eventually, get,
+    Authority, Client, PATIENCE, Port, Process, Proxy, ProxyBuilder, Redis, Wire, eventually, get,
+    redfence,
 };
 
 fn on_ports_of(old: &Proxy, new: ProxyBuilder) -> ProxyBuilder {
@@ -165,6 +167,33 @@ fn a_successor_that_cannot_serve_leaves_the_old_process_in_place() {
     old.wait_for_log("a takeover failed");
     old.client().ok("SET a 1");
     assert!(!old.log().contains("draining"));
+}
+
+#[test]
+fn a_successor_that_hangs_gives_way_to_the_next_and_leaves_when_it_wakes() {
+    let (redis, authority) = (Redis::start(), Authority::certifying("127.0.0.1"));
+    let mut old = Proxy::start(&redis);
+    // It reads its certificate once it has the ports, and a pipe keeps it there.
+    let pipe = old.path("cert");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let mut command = redfence();
+    command.args(["run", "--takeover", "--upstream", &redis.url()]);
+    command.args(["--listen", &format!("{},tls://127.0.0.1:0", old.addr)]);
+    command.args(["--admin", &old.admin.to_string(), "--tls-key", &authority.path("key")]);
+    let mut hung = Process::spawn(command.arg("--tls-cert").arg(&pipe));
+    let writer = thread::spawn(move || File::create(pipe).unwrap());
+    hung.wait_until("it reads the pipe", |_| writer.is_finished());
+
+    let new = on_ports_of(&old, Proxy::before(&redis)).args(&["--takeover"]).start();
+    old.wait_for_log("a takeover failed");
+    assert!(old.process.wait_for_exit().success());
+
+    fs::rename(authority.path("cert"), old.path("cert")).unwrap();
+    drop(writer);
+    hung.wait_for_exit();
+    assert!(hung.output().contains("took too long"), "{}", hung.output());
+    new.client().ok("SET a 1");
+    assert_eq!(redis.call("GET a").text(), "1");
 }
 
 /// Starts the proxy as systemd does, with `socket` as descriptor 3.
