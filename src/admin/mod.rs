@@ -20,6 +20,7 @@ mod rules;
 mod server;
 mod slowlog;
 mod sources;
+mod turns;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -28,9 +29,9 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::middleware::{from_fn_with_state, map_response};
-use axum::routing::get;
 use tokio::sync::watch;
 
+use self::turns::get;
 use crate::proxy::{Services, Workers};
 
 #[derive(Clone)]

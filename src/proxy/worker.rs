@@ -118,9 +118,9 @@ impl Worker {
         match event.token() {
             LISTENER => self.accept(),
             MAILBOX => {
-                while let Ok(job) = self.jobs.try_recv() {
-                    job(self);
-                }
+                // What comes meanwhile waits for the next turn, or the clients might never get one.
+                let jobs: Vec<_> = self.jobs.try_iter().collect();
+                jobs.into_iter().for_each(|job| job(self));
             }
             _ if token & LINK_BIT == 0 => {
                 if let Some(client) = self.clients.get_mut(KeyData::from_ffi(token).into()) {

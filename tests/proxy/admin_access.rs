@@ -1,8 +1,10 @@
 //! Who may read the admin port, and what its connections may cost.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::Write;
 use std::net::Ipv4Addr;
+use std::thread;
+use std::time::Duration;
 
 use crate::support::{Client, Proxy, Redis, Response, redfence};
 
@@ -157,4 +159,27 @@ fn slow_and_huge_requests_are_closed_and_shut_nobody_out() {
     }
     slow.iter_mut().for_each(Client::assert_closed);
     assert_eq!(proxy.get("/readyz").status, 200);
+}
+
+#[test]
+fn a_flood_of_costly_requests_leaves_the_clients_their_turns() {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let redis = Redis::start();
+    let proxy = Proxy::before(&redis).args(&["--workers", "1"]).start();
+    let _listed: Vec<_> = (0..3000).map(|_| proxy.client()).collect();
+    proxy.wait_for_metric("redfence_clients", &[], 3000.0);
+    let (mut client, mut unread) = (proxy.client(), VecDeque::new());
+    let mut ask = || {
+        let mut asker = Client::connect(proxy.admin);
+        asker.send_raw("GET /api/clients?limit=3000 HTTP/1.1\r\nHost: localhost\r\n\r\n");
+        unread.push_back(asker);
+        unread.drain(..unread.len().saturating_sub(100));
+        thread::sleep(Duration::from_millis(1));
+    };
+    (0..200).for_each(|_| ask());
+    thread::scope(|scope| {
+        let work = scope.spawn(|| (1..20).for_each(|n| assert_eq!(client.call("INCR a").int(), n)));
+        let asked = (0..10_000).take_while(|_| !work.is_finished()).map(|_| ask()).count();
+        assert!(asked < 10_000, "the client was served only when the flood had ended");
+    });
 }
