@@ -136,6 +136,9 @@ impl Rules {
             if let Err(message) = test.check(self, now) {
                 failures.error(&self.sources[test.source], Some(test.at), &message);
             }
+            if failures.has_enough() {
+                break;
+            }
         }
         if failures.is_empty() { Ok(self.expectations.len()) } else { Err(failures) }
     }

@@ -9,6 +9,8 @@ use serde_saphyr::Location;
 
 /// A wrong file can be any file, and nobody reads past this many.
 const MAX_SHOWN: usize = 100;
+/// To word an error can take a search through all commands, so the checks stop at this many.
+const MAX_SOUGHT: usize = 500;
 
 /// The credentials in a URL, even one that lacks its start or its end, and whatever follows a key
 /// for a password or a token.
@@ -62,6 +64,10 @@ impl Problems {
 
     pub fn len(&self) -> usize {
         self.count
+    }
+
+    pub(super) fn has_enough(&self) -> bool {
+        self.count >= MAX_SOUGHT
     }
 
     pub(super) fn error(&mut self, source: &Source, at: Option<Location>, message: &str) {
@@ -150,6 +156,7 @@ impl fmt::Display for Problems {
         out.write_str(&texts.join("\n\n"))?;
         match self.count - self.shown.len() {
             0 => Ok(()),
+            hidden if self.has_enough() => write!(out, "\n\nand at least {hidden} more"),
             hidden => write!(out, "\n\nand {hidden} more"),
         }
     }

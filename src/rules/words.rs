@@ -44,7 +44,7 @@ impl Reader<'_> {
         word: impl Into<Option<&'w Word>>,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<T> {
-        let word = word.into()?;
+        let word = word.into().filter(|_| !self.problems.has_enough())?;
         parse(&word.text).map_err(|message| self.error(word.at, &message)).ok()
     }
 

@@ -114,6 +114,7 @@ impl Walk<'_> {
                 for (key, value) in entries {
                     let field = fields().find(|(name, _)| **name == key.value);
                     match (field, &value.value) {
+                        _ if self.problems.has_enough() => return,
                         (None, _) => self.report(key, &unknown("key", &key.value, &names)),
                         // A list whose entries are all commented out.
                         (Some((_, field)), Node::Null)

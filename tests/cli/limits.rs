@@ -52,3 +52,17 @@ fn a_reader_that_leaves_early_changes_no_exit_status() {
         assert_eq!(command.status().unwrap().code(), Some(status), "{args:?}");
     }
 }
+
+#[test]
+fn a_file_with_no_end_of_mistakes_is_not_searched_to_its_end() {
+    let many = |text: &str| text.repeat(600);
+    for rules in [
+        format!("rules: [{{ name: a, action: deny, match: {{ commands: [{}] }} }}]", many("GTE,")),
+        format!("rules: [{}]", many("{ name: a, acton: deny },")),
+        format!("tests: [{}]", many("{ command: GTE, expect: allow },")),
+    ] {
+        let run = run(&folder_of(&[("rules.yaml", &rules)]), &["check", "rules.yaml"]);
+        assert!(run.status == 1 && run.stderr.contains("did you mean"), "{}", run.stderr);
+        assert!(run.stderr.contains("and at least "), "{}", run.stderr);
+    }
+}
