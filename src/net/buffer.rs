@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 
+use rlimit::Resource;
+
 /// How much idle memory a thread keeps, so that a busy one does not allocate.
 const SPARE_BYTES: usize = 8 * 1024 * 1024;
 const FIRST_CAPACITY: usize = 1024;
@@ -52,8 +54,8 @@ impl Buffer {
     fn make_room(&mut self) {
         if self.data.capacity() == 0 {
             self.data = take_spare();
-        } else if self.data.capacity() >= SPARE_BYTES {
-            // Each doubling would copy it, and hold both copies. Pages cost nothing until they are used.
+        } else if self.data.capacity() >= SPARE_BYTES && are_unused_pages_free() {
+            // Each doubling would copy it, and hold both copies.
             let _ = self.data.try_reserve(LARGEST_LEAP.min(32 * self.data.capacity()));
         }
     }
@@ -81,6 +83,14 @@ impl Buffer {
     pub fn release_spares() {
         SPARES.take();
     }
+}
+
+/// Under a limit on address space they are not, and to reserve them would make other allocations fail.
+#[cold]
+fn are_unused_pages_free() -> bool {
+    let is_unlimited =
+        |resource: Resource| resource.get_soft().is_ok_and(|it| it == rlimit::INFINITY);
+    is_unlimited(Resource::AS) && is_unlimited(Resource::DATA)
 }
 
 fn take_spare() -> Vec<u8> {

@@ -124,7 +124,7 @@ impl Router {
         } else if slots.and(block.slots).and(self.watched_slots()) == Slots::Many {
             Some(CROSSSLOT.to_owned())
         } else {
-            (block.requests.len() > MAX_BLOCK)
+            (block.requests.len() + call.request.bytes().len() > MAX_BLOCK)
                 .then(|| "NOPERM redfence: the transaction is over 512 MiB.".to_owned())
         }
     }
@@ -185,9 +185,13 @@ impl Router {
                 (state.transaction, state.watch) = (None, None)
             }
             (None, _) | (Some(_), Kind::Multi | Kind::Watch) => {}
-            (Some(block), _) if objects || is_failing => block.is_spoiled = true,
+            (Some(block), _) if objects || is_failing => {
+                (block.is_spoiled, block.requests) = (true, Vec::new())
+            }
             (Some(block), _) => {
-                block.requests.extend_from_slice(call.request.bytes());
+                if !block.is_spoiled {
+                    block.requests.extend_from_slice(call.request.bytes());
+                }
                 block.count += 1;
                 block.slots = block.slots.and(slots_in_transaction(call));
                 block.writes |= call.command.may_write();

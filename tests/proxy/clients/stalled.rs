@@ -159,6 +159,42 @@ fn a_transaction_and_an_early_reply_in_a_cluster_count_towards_the_budget() {
     assert_eq!(proxy.client().call(["STRLEN", &early]).int(), 64 * MIB as i64 + 1);
 }
 
+#[test]
+fn a_clusters_transaction_is_refused_where_it_passes_its_limit_and_then_not_held() {
+    let cluster = Cluster::start();
+    let proxy = before(&cluster.nodes[0]).rules("extends: none").start();
+    let (mut queuer, value) = (proxy.client(), "x".repeat(16 * MIB));
+    queuer.ok("MULTI");
+    (0..31).for_each(|_| assert_eq!(queuer.call(["SET", "key", &value]), "+QUEUED\r\n"));
+    assert!(queuer.call(["SET", "key", &value]).text().contains("over 512 MiB"));
+    proxy.wait_for_metric("redfence_client_buffer_bytes", &[], 0.0);
+    assert!(queuer.call("EXEC").text().starts_with("EXECABORT"));
+    assert_eq!(queuer.call("EXISTS key").int(), 0);
+}
+
+#[test]
+fn under_a_limit_on_address_space_buffers_reserve_little_more_than_they_hold() {
+    const HELD: usize = 20 * MIB;
+    let redis = Redis::start();
+    let proxy = before(&redis).rules("extends: none").start();
+    let (id, limit) = (proxy.process.id() as i32, 1 << 40);
+    rlimit::prlimit(id, rlimit::Resource::DATA, Some((limit, limit)), None).unwrap();
+    let reserved = || {
+        let sizes = std::fs::read_to_string(format!("/proc/{id}/statm")).unwrap();
+        sizes.split(' ').next().unwrap().parse::<usize>().unwrap() * 4096
+    };
+    let (resting, value) = (reserved(), "x".repeat(HELD));
+    let mut writers = [(); 10].map(|()| proxy.client());
+    for writer in &mut writers {
+        writer.send_raw(format!("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n${HELD}\r\n{value}"));
+    }
+    eventually("it is all held", || {
+        proxy.metric("redfence_client_buffer_bytes", &[]) >= (10 * HELD) as f64
+    });
+    // The allocator itself reserves 1 GiB at a time.
+    assert!(reserved() < resting + 1200 * MIB, "{resting} bytes became {}", reserved());
+}
+
 fn largest_reply(proxy: &Proxy, redis: &Redis, key: &str) {
     const LEN: usize = 512 * MIB;
     assert_eq!(redis.call(format!("SETRANGE {key} {} x", LEN - 1)).int(), LEN as i64);
