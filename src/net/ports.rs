@@ -11,6 +11,7 @@
 //!
 //! A successor that is late with that is sent DISMISSED as soon as another connects.
 
+use std::collections::HashMap;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr, TcpListener, ToSocketAddrs};
@@ -48,6 +49,8 @@ pub struct Ports {
     /// A second handle on each socket in use, for a successor.
     claimed: Vec<Socket>,
     predecessor: Option<UnixStream>,
+    /// Each name is looked up once, since a second answer may differ.
+    resolved: HashMap<String, SocketAddr>,
 }
 
 impl Ports {
@@ -67,7 +70,7 @@ impl Ports {
 
     /// Gets the sockets of the proxy whose admin port is `admin`, and says whether there is one.
     pub async fn take_over(&mut self, admin: &str) -> anyhow::Result<bool> {
-        let Ok(stream) = UnixStream::connect(meeting_point(resolve(admin)?)).await else {
+        let Ok(stream) = UnixStream::connect(meeting_point(self.resolve(admin)?)).await else {
             return Ok(false);
         };
         check_user(&stream)?;
@@ -81,11 +84,11 @@ impl Ports {
 
     /// `[::]` takes IPv4 clients too, unless one of the addresses `beside` it is for them.
     pub fn tcp(&mut self, address: &str, beside: &[&str]) -> anyhow::Result<TcpListener> {
-        let address = resolve(address)?;
+        let address = self.resolve(address)?;
         let is_twin = |other: SocketAddr| other.is_ipv4() && other.port() == address.port();
         let is_only_v6 = address.is_ipv6()
             && address.port() != 0
-            && beside.iter().any(|other| resolve(other).is_ok_and(is_twin));
+            && beside.iter().any(|other| self.resolve(other).is_ok_and(is_twin));
         let address = SockAddr::from(address);
         let bind = || {
             let socket = Socket::new(address.domain(), Type::STREAM, None)?;
@@ -123,6 +126,18 @@ impl Ports {
             Ok(socket)
         };
         self.claim(&address, bind).map(Into::into)
+    }
+
+    fn resolve(&mut self, name: &str) -> anyhow::Result<SocketAddr> {
+        if let Some(&address) = self.resolved.get(name) {
+            return Ok(address);
+        }
+        let addresses = name.to_socket_addrs().context("expected HOST:PORT")?;
+        // `localhost` means 127.0.0.1 to most clients.
+        let address =
+            addresses.min_by_key(SocketAddr::is_ipv6).context("the name has no address")?;
+        self.resolved.insert(name.into(), address);
+        Ok(address)
     }
 
     /// The inherited socket that has this address, or else a new one.
@@ -228,12 +243,6 @@ async fn dismiss(mut successor: UnixStream) -> io::Result<u8> {
     let _ = successor.write_u8(DISMISSED).await;
     SockRef::from(&successor).shutdown(Shutdown::Read)?;
     successor.read_u8().await
-}
-
-fn resolve(address: &str) -> anyhow::Result<SocketAddr> {
-    // `localhost` means 127.0.0.1 to most clients.
-    let resolved = address.to_socket_addrs().context("expected HOST:PORT")?;
-    resolved.min_by_key(SocketAddr::is_ipv6).context("the name has no address")
 }
 
 /// An abstract socket needs no writable folder, leaves nothing behind, and has the scope of a port.
