@@ -9,8 +9,9 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::topology::Shard;
-use super::{CallError, Connection, Node, Topology, Upstream, within};
+use super::addresses::{self, Member, SlotRange};
+use super::{CallError, Connection, Node, Shard, Topology, Upstream, within};
+use crate::config::Endpoint;
 use crate::resp::{OwnedRequest, frame};
 use crate::session::{Login, Profile, is_cluster_hello};
 
@@ -151,9 +152,9 @@ impl Watcher {
         }
         self.admit_newcomers(&mut connection, known).await?;
         let reply = connection.call_raw(&OwnedRequest::new(["CLUSTER", "SLOTS"])).await?;
-        let shards = self
-            .shards(reply, node, known)
+        let ranges = addresses::slot_ranges(reply, node.host())
             .ok_or(io::Error::other("CLUSTER SLOTS is malformed"))?;
+        let shards = self.shards(ranges, known);
         if shards.is_empty() && known.is_cluster() {
             return Err(io::Error::other("the node has left the cluster").into());
         }
@@ -198,10 +199,10 @@ impl Watcher {
         for (host, port) in std::mem::take(&mut self.named) {
             // Where nodes hide their addresses, a redirect takes that of the node that gave it.
             let is_known_host = known.primaries().iter().any(|node| node.host() == host);
-            let is_it = |(its_port, names): (u16, [&str; 2])| {
-                its_port == port && (is_known_host || names.contains(&&*host))
+            let is_it = |it: Member| {
+                it.port == port && (is_known_host || it.ip == host || it.name == Some(&host))
             };
-            if members.lines().filter_map(member).any(is_it) {
+            if addresses::members(&members).any(is_it) {
                 let node = self.primary(known, &host, port);
                 self.newcomers.retain(|(known, _)| *known != node);
                 self.newcomers.push((node, Instant::now()));
@@ -211,34 +212,23 @@ impl Watcher {
     }
 
     /// A node that keeps its address and role keeps its handle, and with it its links.
-    fn shards(&self, reply: &[u8], source: &Node, known: &Topology) -> Option<Vec<Shard>> {
-        let number = |frame: Option<&[u8]>| u16::try_from(frame::integer(frame?)?).ok();
+    fn shards(&self, ranges: Vec<SlotRange>, known: &Topology) -> Vec<Shard> {
         let mut nodes = HashMap::new();
-        let mut read_node = |frame: &[u8], is_replica: bool| {
-            let mut fields = frame::aggregate(frame)?.1;
-            // A node that does not know its own address, or hides it, is reached as the source is.
-            let host = frame::text(fields.next()?).and_then(|host| str::from_utf8(host).ok());
-            let host = host.filter(|host| !["", "?"].contains(host)).unwrap_or(source.host());
-            let port = number(fields.next())?;
-            let node = nodes.entry((host.to_owned(), port, is_replica)).or_insert_with(|| {
+        let mut node_at = |Endpoint { host, port }, is_replica: bool| {
+            let node = nodes.entry((host.clone(), port, is_replica)).or_insert_with(|| {
                 if !is_replica {
-                    return self.primary(known, host, port);
+                    return self.primary(known, &host, port);
                 }
                 let replica =
                     known.all_replicas().find(|node| node.host() == host && node.port() == port);
-                replica.cloned().unwrap_or_else(|| self.upstream.node(host, port))
+                replica.cloned().unwrap_or_else(|| self.upstream.node(&host, port))
             });
-            Some(node.clone())
+            node.clone()
         };
-        let shards = frame::aggregate(reply)?.1.map(|range| {
-            let mut fields = frame::aggregate(range)?.1;
-            let slots = number(fields.next())?..=number(fields.next())?;
-            let primary = read_node(fields.next()?, false)?;
-            Some(Shard {
-                slots,
-                primary,
-                replicas: fields.filter_map(|node| read_node(node, true)).collect(),
-            })
+        let shards = ranges.into_iter().map(|SlotRange { slots, primary, replicas }| Shard {
+            slots,
+            primary: node_at(primary, false),
+            replicas: replicas.into_iter().map(|replica| node_at(replica, true)).collect(),
         });
         shards.collect()
     }
@@ -256,11 +246,4 @@ impl Watcher {
             .cloned()
             .unwrap_or_else(|| self.upstream.node(host, port))
     }
-}
-
-/// The port, IP address and host name in a line of CLUSTER NODES: `id ip:port@bus,name ...`.
-fn member(line: &str) -> Option<(u16, [&str; 2])> {
-    let (address, rest) = line.split(' ').nth(1)?.split_once('@')?;
-    let (ip, port) = address.rsplit_once(':')?;
-    Some((port.parse().ok()?, [ip, rest.split(',').nth(1).unwrap_or(ip)]))
 }

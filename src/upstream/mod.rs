@@ -3,6 +3,7 @@
 //! Workers carry clients' requests over [`Link`]s, which a [`Pool`] keeps. The control thread does
 //! what is slow or long, such as scans and health checks, over a [`Connection`] of its own.
 
+pub mod addresses;
 mod breaker;
 mod cluster;
 mod connection;
@@ -41,7 +42,7 @@ pub use node::Node;
 pub use pool::Pool;
 pub use survey::{Survey, Surveyor};
 use tokio::sync::watch;
-pub use topology::Topology;
+pub use topology::{Shard, Topology};
 pub use upkeep::Tenancy;
 
 use self::dialer::Dialer;

@@ -14,9 +14,9 @@ use tokio::time::{sleep, timeout};
 
 use super::breaker::jitter;
 use super::node::Origin;
-use super::{CallError, Connection, Node, Upstream, within};
+use super::{CallError, Connection, Node, Upstream, addresses, within};
 use crate::config::Endpoint;
-use crate::resp::{OwnedRequest, frame, parse_integer};
+use crate::resp::OwnedRequest;
 use crate::session::Login;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -159,10 +159,10 @@ impl Sentinel {
     async fn ask(&self, connection: &mut Connection) -> Result<Opinion, CallError> {
         let question = |subject| OwnedRequest::new(["SENTINEL", subject, &self.name]);
         let malformed = || io::Error::other("the sentinel's reply is malformed");
-        let epoch =
-            read_epoch(connection.call_raw(&question("MASTER")).await?).ok_or_else(malformed)?;
+        let epoch = addresses::epoch(connection.call_raw(&question("MASTER")).await?)
+            .ok_or_else(malformed)?;
         let address = connection.call_raw(&question("GET-MASTER-ADDR-BY-NAME")).await?;
-        Ok(Opinion { epoch, primary: read_address(address).ok_or_else(malformed)? })
+        Ok(Opinion { epoch, primary: addresses::primary(address).ok_or_else(malformed)? })
     }
 
     fn report(&self, outcome: Result<Opinion, String>) {
@@ -179,15 +179,6 @@ impl Sentinel {
             }
         });
     }
-}
-
-fn read_epoch(reply: &[u8]) -> Option<i64> {
-    parse_integer(frame::field_text(reply, "config-epoch")?)
-}
-
-fn read_address(reply: &[u8]) -> Option<Endpoint> {
-    let mut parts = frame::aggregate(reply)?.1.map(|part| str::from_utf8(frame::text(part)?).ok());
-    Some(Endpoint { host: parts.next()??.into(), port: parts.next()??.parse().ok()? })
 }
 
 #[cfg(test)]
