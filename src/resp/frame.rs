@@ -46,7 +46,7 @@ pub fn elements(frame: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// The place and frame of the value that follows `name`, in a map or its RESP2 form.
 pub fn field<'a>(frame: &'a [u8], name: &str) -> Option<(usize, &'a [u8])> {
     let mut elements = elements(frame).enumerate();
-    elements.find(|(_, element)| text(element) == Some(name.as_bytes()))?;
+    elements.find(|(place, element)| place % 2 == 0 && text(element) == Some(name.as_bytes()))?;
     elements.next()
 }
 
@@ -98,6 +98,12 @@ mod tests {
         assert_eq!(header, b"%1\r\n");
         assert_eq!(elements.collect::<Vec<_>>(), [&b"$2\r\nid\r\n"[..], b"*1\r\n:7\r\n"]);
         assert!(aggregate(b"+OK\r\n").is_none());
+    }
+
+    #[test]
+    fn a_value_is_not_taken_for_a_name() {
+        let reply = b"*4\r\n+name\r\n+epoch\r\n+epoch\r\n+7\r\n";
+        assert_eq!(field_text(reply, "epoch"), Some(&b"7"[..]));
     }
 
     #[test]
