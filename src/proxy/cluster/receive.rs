@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use memchr::memmem;
 
-use super::transaction::{watch_failed, without_guard};
+use super::transaction::watch_failed;
 use super::{Expects, Finish, Job, Owner, Part, Pause, Progress, Router};
 use crate::command::Kind;
 use crate::proxy::hub::Hub;
 use crate::resp::{encode, frame};
 use crate::rewrite::cluster::Redirect;
+use crate::rewrite::hide_elements;
 use crate::session::{Sense, Subscriptions};
 use crate::upstream::{Hint, LinkKey};
 
@@ -266,10 +267,7 @@ impl Router {
                 }
                 reply
             }
-            Some(Finish::Guarded) => {
-                let reply = replies.next().unwrap_or_default();
-                without_guard(&reply).unwrap_or(reply)
-            }
+            Some(Finish::Guarded) => hide_elements(replies.next().unwrap_or_default(), &[0]),
         };
         self.pop_job();
         Some(reply)

@@ -55,7 +55,7 @@ impl Client {
         are_last: bool,
     ) {
         self.sample_replies(hub, Scanner::default(), bytes, are_last.into(), are_last);
-        self.socket.outbox.push(bytes);
+        self.pass_on(hub, bytes);
         let Some(router) = self.router.as_mut().filter(|_| are_last) else { return };
         (router.stream, router.flying) = (LinkKey::default(), router.flying - 1);
         router.pop_job();

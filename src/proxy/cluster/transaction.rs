@@ -6,7 +6,7 @@ use super::plan::{CROSSSLOT, Plan};
 use super::{Bytes, Expects, Finish, Router};
 use crate::command::Kind;
 use crate::proxy::dispatch::Call;
-use crate::resp::{OwnedRequest, encode, frame, parse_integer};
+use crate::resp::{OwnedRequest, encode, frame};
 use crate::rewrite::cluster::{Merge, Reach, Slots};
 use crate::session::Protocol;
 use crate::upstream::Node;
@@ -204,15 +204,6 @@ impl Router {
             }
         }
     }
-}
-
-/// EXEC's reply without the element for the proxy's own EXISTS. `None` if it has no elements.
-pub(super) fn without_guard(reply: &[u8]) -> Option<Vec<u8>> {
-    let (header, mut elements) = frame::aggregate(reply)?;
-    let (guard, mut out) = (elements.next()?, Vec::new());
-    encode::header(&mut out, b'*', parse_integer(header[1..].trim_ascii_end())? - 1);
-    out.extend(&reply[header.len() + guard.len()..]);
-    Some(out)
 }
 
 /// What EXEC answers when a watched key has changed.
