@@ -161,6 +161,8 @@ enum Expects {
     /// It can be sent to the primary if the replica cannot answer.
     ReplicaReply,
     Confirmations(Confirmations),
+    /// It is from a subscriber in RESP2. A link without its subscriptions would run it.
+    SubscriberReply,
     /// A watched transaction cannot move to another node.
     Exec {
         watched: bool,

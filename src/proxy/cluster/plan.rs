@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Bytes, Expects, Finish, Job, Owner, Part, Router, State};
-use crate::command::Kind;
+use crate::command::{Channels, Kind};
 use crate::proxy::commands::wait::timeout_of;
 use crate::proxy::dispatch::Call;
 use crate::proxy::hub::Hub;
@@ -126,7 +126,9 @@ impl Router {
             }
             Kind::Reset => self.plan_for_own_lanes(call),
             // Only a link in that mode gives the errors and the PONG that belong to it.
-            _ if let Some(lane) = self.subscribed_lane(owner) => self.plan_on(call, lane),
+            _ if let Some(lane) = self.subscribed_lane(owner) => {
+                self.plan_for_subscriber(call, lane)
+            }
             Kind::Multi => Plan::answer(frame::OK),
             Kind::Watch => self.plan_watch(call),
             Kind::Wait if timeout_of(call.request).is_some() => self.plan_wait(hub, owner, call),
@@ -305,6 +307,8 @@ impl Router {
         let was_in_transaction = self.in_transaction();
         let is_prefix = !was_in_transaction && self.is_caching_prefix(call);
         self.commit_transaction(call, first_part < self.parts.len());
+        let is_refused =
+            self.parts.get(first_part).is_some_and(|part| part.expects == Expects::SubscriberReply);
         let state = self.state.get_or_insert_default();
         state.ids = None;
         if is_prefix {
@@ -322,7 +326,7 @@ impl Router {
         }
         match call.kind {
             Kind::Reset => **state = State { hears_all: state.hears_all, ..State::default() },
-            _ if was_in_transaction || self.failure.is_some() => {}
+            _ if was_in_transaction || is_refused || self.failure.is_some() => {}
             Kind::Sticky | Kind::Monitor => state.hears_all = true,
             Kind::ClientTracking => {
                 let has = |word| call.request.args().any(|arg| is_keyword(arg, word));
@@ -330,7 +334,9 @@ impl Router {
                     [("OPTIN", "YES"), ("OPTOUT", "NO")].into_iter().find(|(mode, _)| has(mode));
                 (state.hears_all, state.caching_word) = (true, word.map(|(_, word)| word));
             }
-            Kind::Subscribe(_) => self.commit_subscription(call, first_part),
+            Kind::Subscribe(Channels::Named | Channels::Pattern) => {
+                self.commit_subscription(call, first_part)
+            }
             _ => {}
         }
         self.state.take_if(|state| state.is_blank());
@@ -352,6 +358,7 @@ impl State {
         self.transaction.is_none()
             && self.watch.is_none()
             && self.anchor.is_none()
+            && self.shard_channels.is_empty()
             && !self.hears_all
     }
 }

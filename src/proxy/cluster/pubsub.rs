@@ -6,9 +6,10 @@
 //! with its slot.
 
 use super::plan::Plan;
-use super::{Bytes, Expects, Finish, Router};
-use crate::command::{Channels, Kind};
+use super::{Bytes, Expects, Finish, Part, Router};
+use crate::command::Channels;
 use crate::proxy::dispatch::Call;
+use crate::proxy::hub::Hub;
 use crate::resp::{OwnedRequest, encode, frame};
 use crate::rewrite::cluster::{Slots, slot_of};
 use crate::session::Confirmations;
@@ -54,9 +55,25 @@ impl Router {
         Plan::StartAlone(Some(Finish::Alike(call.kind)))
     }
 
+    pub(super) fn plan_for_subscriber(&mut self, call: Call<'_>, lane: usize) -> Plan {
+        let part = Part::new(self.kept(call), lane);
+        self.parts.push_back(Part { expects: Expects::SubscriberReply, ..part });
+        Plan::Start(None)
+    }
+
+    /// What a node would have said to a subscriber, had it not looked at the slots first.
+    pub(super) fn subscriber_refusal(&self, hub: &Hub, index: usize) -> Vec<u8> {
+        let mut name = String::new();
+        self.visit_calls(hub, &self.parts[index].bytes, |call| name = call.command.name().into());
+        encode::error(format!(
+            "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
+             RESET are allowed in this context"
+        ))
+    }
+
+    /// For classic channels and patterns.
     pub(super) fn commit_subscription(&mut self, call: Call<'_>, first_part: usize) {
-        let is_classic = call.kind != Kind::Subscribe(Channels::Shard);
-        let is_everywhere = is_classic && call.request.args().skip(1).any(stays_on_its_node);
+        let is_everywhere = call.request.args().skip(1).any(stays_on_its_node);
         let Some(node) = self.parts.get(first_part).map(|part| self.lanes[part.lane].node.clone())
         else {
             return;

@@ -170,7 +170,11 @@ impl Router {
             && (cause.starts_with(b"-LOADING") || cause.starts_with(b"-MASTERDOWN"));
         let redirect = Redirect::parse(cause).or(replica_is_unready.then_some(Redirect::TryAgain));
         let (expects, redirects, is_scout) = (part.expects, part.redirects, part.is_scout());
+        let is_misplaced = redirect.is_some() || reply.starts_with(b"-CROSSSLOT");
         match redirect {
+            _ if is_misplaced && expects == Expects::SubscriberReply => {
+                self.land(index, &self.subscriber_refusal(hub, index));
+            }
             _ if is_scout && self.recall_scout(index, redirect.as_ref()) => {}
             Some(_) if !is_scout && self.doubt(hub, index, reply) => {}
             Some(_) if expects == (Expects::Exec { watched: true }) => {

@@ -128,7 +128,7 @@ impl Router {
         });
     }
 
-    fn visit_calls(&self, hub: &Hub, bytes: &Bytes, mut visit: impl FnMut(Call<'_>)) {
+    pub(super) fn visit_calls(&self, hub: &Hub, bytes: &Bytes, mut visit: impl FnMut(Call<'_>)) {
         let mut requests = Lookahead::new(bytes.get(&self.requests, self.answered), usize::MAX);
         while let Some(request) = requests.next_request() {
             visit(Call::new(&hub.policy.rules, request));

@@ -78,6 +78,38 @@ fn subscribers_hear_every_node() {
 }
 
 #[test]
+fn a_subscriber_in_resp2_is_refused_wherever_its_keys_are() {
+    let cluster = Cluster::start();
+    let proxy = before(&cluster).start();
+    let (mut subscriber, mut publisher) = (proxy.client(), proxy.client());
+    let (near, far) = (key_in(0, "k"), key_in(1, "k"));
+    subscriber.call("SUBSCRIBE news");
+    let refusal = |name| format!("ERR Can't execute '{name}'");
+    subscriber.call(["SET", &far, "v"]).assert_error(&refusal("set"));
+    subscriber.call(["MGET", &near, &far]).assert_error(&refusal("mget"));
+    assert_eq!(publisher.call(["EXISTS", &far]).int(), 0);
+
+    // Had it been accepted, a link to a further node would lack it, and the client be closed.
+    subscriber.call("CLIENT TRACKING ON").assert_error("ERR Can't execute");
+    assert_eq!(subscriber.call("SUBSCRIBE __keyevent@0__:set").items()[2].int(), 2);
+}
+
+#[test]
+fn publish_counts_a_subscriber_that_began_with_a_shard_channel() {
+    let cluster = Cluster::start();
+    if !cluster.nodes[0].at_least(7, 0) {
+        return;
+    }
+    let proxy = before(&cluster).start();
+    let mut subscribers = [(); 3].map(|()| proxy.client());
+    for (primary, subscriber) in subscribers.iter_mut().enumerate() {
+        subscriber.call(["SSUBSCRIBE", &key_in(primary, "c")]);
+        subscriber.call("SUBSCRIBE news");
+    }
+    assert_eq!(proxy.client().call("PUBLISH news hello").int(), 3);
+}
+
+#[test]
 fn invalidations_come_from_every_node() {
     let cluster = Cluster::start();
     let proxy = before(&cluster).start();
