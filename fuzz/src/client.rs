@@ -4,14 +4,11 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use redfence::resp::OwnedRequest;
 
-use crate::Reply;
-
-/// Only a hang takes this long, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(20);
+use crate::{PATIENCE, Reply};
 
 pub struct Client(BufReader<UnixStream>);
 
@@ -36,15 +33,30 @@ impl Client {
         self.read().expect("a reply")
     }
 
-    /// The replies that have come, without waiting for more.
+    /// The replies that have begun to come, without waiting for more.
     pub fn read_arrived(&mut self) -> Vec<Reply> {
-        self.0.get_ref().set_nonblocking(true).unwrap();
-        let mut replies = Vec::new();
-        while self.0.fill_buf().is_ok_and(|bytes| !bytes.is_empty()) {
-            replies.push(self.read().expect("a whole reply"));
+        let next = || {
+            self.0.get_ref().set_nonblocking(true).unwrap();
+            let has_begun = self.0.fill_buf().is_ok_and(|bytes| !bytes.is_empty());
+            self.0.get_ref().set_nonblocking(false).unwrap();
+            has_begun.then(|| self.read().expect("a whole reply"))
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    /// Calls `meanwhile` every few milliseconds until the reply begins.
+    pub fn read_while(&mut self, mut meanwhile: impl FnMut()) -> io::Result<Reply> {
+        let start = Instant::now();
+        self.0.get_ref().set_read_timeout(Some(Duration::from_millis(2)))?;
+        while let Err(error) = self.0.fill_buf() {
+            let may_come = matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted);
+            if !may_come || start.elapsed() > PATIENCE {
+                return Err(error);
+            }
+            meanwhile();
         }
-        self.0.get_ref().set_nonblocking(false).unwrap();
-        replies
+        self.0.get_ref().set_read_timeout(Some(PATIENCE))?;
+        self.read()
     }
 
     /// Closes the sending half, and reads until the other side closes too.

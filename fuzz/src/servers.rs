@@ -3,12 +3,11 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use tempfile::TempDir;
 
-use crate::Client;
+use crate::{Client, eventually};
 
 /// With these gone, no input can make Redis connect anywhere, load code, write a file or stop.
 const REMOVED: &str = "REPLICAOF SLAVEOF MIGRATE FAILOVER CLUSTER SYNC PSYNC REPLCONF MODULE \
@@ -27,12 +26,15 @@ pub struct Redis {
 impl Redis {
     /// `users` are lines of redis.conf.
     pub fn start(users: &str) -> Self {
-        let folder = TempDir::new().unwrap();
         let removed = REMOVED.split(' ').map(|name| format!("rename-command {name} \"\"\n"));
+        Self::start_in(TempDir::new().unwrap(), &(removed.collect::<String>() + users))
+    }
+
+    pub(crate) fn start_in(folder: TempDir, settings: &str) -> Self {
+        // Redis ends a blocked command no sooner than at its next tick.
         let config = format!(
-            "port 0\nunixsocket redis.sock\nsave \"\"\nmaxmemory 256mb\n\
-             user operator on >operator ~* &* +@all\n{users}\n{}",
-            removed.collect::<String>()
+            "port 0\nunixsocket redis.sock\nsave \"\"\nmaxmemory 256mb\nhz 500\n\
+             user operator on >operator ~* &* +@all\n{settings}\n"
         );
         fs::write(folder.path().join("redis.conf"), config).unwrap();
         let server = env::var("REDIS_SERVER").unwrap_or("redis-server".into());
@@ -42,6 +44,16 @@ impl Redis {
         let mut operator = wait_for(&folder.path().join("redis.sock"));
         assert_eq!(operator.call(&["AUTH", "operator", "operator"]), "+OK\r\n");
         Self { operator, folder, _watchdog }
+    }
+
+    /// A number in a section of INFO, or 0.
+    pub fn info(&mut self, section: &str, label: &str) -> u64 {
+        let info = self.operator.call(&["INFO", section]).text();
+        info.lines().find_map(|line| line.strip_prefix(label)?.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn blocked_clients(&mut self) -> u64 {
+        self.info("clients", "blocked_clients:")
     }
 
     pub fn client(&self) -> Client {
@@ -56,6 +68,12 @@ pub struct Proxy {
 impl Proxy {
     /// There can be one in a process, and it runs until the process ends.
     pub fn start(redis: &Redis, rules: &str) -> Self {
+        let socket = redis.folder.path().join("redis.sock");
+        Self::start_at(&format!("unix://operator:operator@{}", socket.display()), redis, rules)
+    }
+
+    /// Its files go beside those of `redis`.
+    pub(crate) fn start_at(upstream: &str, redis: &Redis, rules: &str) -> Self {
         let path = |name| redis.folder.path().join(name);
         fs::write(path("rules.yaml"), rules).unwrap();
         let args = [
@@ -64,7 +82,7 @@ impl Proxy {
             "--workers=1".into(),
             "--admin=127.0.0.1:0".into(),
             format!("--listen=unix://{}", path("proxy.sock").display()),
-            format!("--upstream=unix://operator:operator@{}", path("redis.sock").display()),
+            format!("--upstream={upstream}"),
             format!("--rules={}", path("rules.yaml").display()),
         ];
         thread::spawn(|| redfence::cli::main(args.map(OsString::from)));
@@ -78,12 +96,10 @@ impl Proxy {
 }
 
 fn wait_for(socket: &Path) -> Client {
-    let start = Instant::now();
-    loop {
-        match Client::connect(socket) {
-            Ok(client) => return client,
-            Err(error) => assert!(start.elapsed().as_secs() < 20, "{socket:?}: {error}"),
-        }
-        thread::sleep(Duration::from_millis(10));
-    }
+    let mut client = None;
+    eventually(&format!("{socket:?} is open"), || {
+        client = Client::connect(socket).ok();
+        client.is_some()
+    });
+    client.unwrap()
 }

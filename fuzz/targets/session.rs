@@ -6,15 +6,7 @@
 
 use std::sync::{LazyLock, Mutex};
 
-use redfence_fuzz::{Client, Proxy, Redis, Reply, requests};
-use regex::bytes::Regex;
-
-const RULES: &str = r#"
-rules:
-  - { name: refused, match: { commands: [GETDEL] }, action: deny }
-  - { name: expiring, match: { keys: ["*:t"] }, ttl: { default: 1h } }
-  - { name: weighed, match: { keys: ["*:l"] }, limits: { elements: { deny: 1000 } } }
-"#;
+use redfence_fuzz::{Heard, Proxy, RULES, Redis, Twins, comparable};
 
 /// `@` becomes a prefix that no other input has used.
 const ANYWHERE: &str = "SET @k v|SET @k 1|GET @k|INCR @k|DEL @k @l|MGET @k @t|GETDEL @k|MOVE @k 1|\
@@ -68,64 +60,44 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 });
 
-struct Twin {
-    direct: Client,
-    proxied: Client,
-    may_be_in_multi: bool,
-}
-
 struct Run<'a> {
     servers: &'a mut Servers,
-    /// The first has the turn.
-    twins: [Twin; 2],
-    unsent: Vec<u8>,
-    history: String,
+    twins: Twins,
+    /// The first is for the client that has the turn.
+    may_be_in_multi: [bool; 2],
 }
 
 impl<'a> Run<'a> {
     fn new(servers: &'a mut Servers) -> Self {
-        let twins = [(); 2].map(|()| Twin {
-            direct: servers.reference.client(),
-            proxied: servers.proxy.client(),
-            may_be_in_multi: false,
-        });
-        Self { servers, twins, unsent: Vec::new(), history: String::new() }
+        let twins = Twins::new(&servers.reference, &servers.proxy);
+        Self { servers, twins, may_be_in_multi: [false; 2] }
     }
 
     fn request(&mut self, choice: usize) {
-        let in_multi = &mut self.twins[0].may_be_in_multi;
+        let in_multi = &mut self.may_be_in_multi[0];
         let (anywhere, outside) = (ANYWHERE.split('|'), OUTSIDE_MULTI.split('|'));
         let all = anywhere.map(Some).chain(outside.map(|line| (!*in_multi).then_some(line)));
         let Some(line) = all.cycle().nth(choice).flatten() else { return };
         *in_multi = line == "MULTI" || *in_multi && !["EXEC", "DISCARD", "RESET"].contains(&line);
-        self.history += &format!("{line}\n");
         let line = line.replace('@', &format!("{}:", self.servers.inputs));
-        requests(line.as_bytes()).for_each(|request| self.unsent.extend(request.bytes()));
+        self.twins.queue(&line, &line);
     }
 
     /// An inline request, to see that both split and unquote it alike.
     fn echo(&mut self, text: &[u8]) {
         let mut line = [b"ECHO ", text].concat();
         line.retain(|byte| !b"\0\n".contains(byte));
-        self.history += &format!("{}\n", line.escape_ascii());
-        self.unsent.extend(line.iter().chain(b"\r\n"));
+        self.twins.queue_inline(&line);
     }
 
     /// Sends what is unsent, and compares all that Redis says to it. True if it said anything.
     fn exchange(&mut self, cut: usize) -> bool {
-        let bytes = std::mem::take(&mut self.unsent);
-        self.history += "-- sent\n";
-        self.twins[0].direct.send(&bytes);
-        let (first, second) = bytes.split_at(cut * 7 % (bytes.len() + 1));
-        [first, second].into_iter().for_each(|piece| self.twins[0].proxied.send(piece));
-        // Redis has by then accepted the client, read the requests, and written their replies.
-        (0..3).for_each(|_| drop(self.servers.reference.operator.call(&["PING"])));
-        let [is_answered, _] = self.twins.each_mut().map(|twin| {
-            let expected = twin.direct.read_arrived();
-            for reply in &expected {
-                let got = twin.proxied.read().map(|got| comparable(&got)).ok();
-                assert_eq!(got, Some(comparable(reply)), "after:\n{}", self.history);
-            }
+        self.twins.send(cut);
+        self.twins.consult(&mut self.servers.reference);
+        let [is_answered, _] = self.twins.hear(|| {}).map(|Heard { got, expected }| {
+            let [got, expected] =
+                [got, expected].map(|it| it.iter().map(comparable).collect::<Vec<_>>());
+            assert_eq!(got, expected, "after:\n{}", self.twins.history());
             !expected.is_empty()
         });
         is_answered
@@ -134,28 +106,15 @@ impl<'a> Run<'a> {
     /// Only a reply proves that the proxy has passed on all that came before it.
     fn change_turn(&mut self) {
         self.exchange(0);
-        self.history += "PING\n";
-        self.unsent.extend(b"PING\r\n");
+        self.twins.queue_inline(b"PING");
         if self.exchange(0) {
-            self.history += "-- the other client\n";
-            self.twins.swap(0, 1);
+            self.twins.change_turn();
+            self.may_be_in_multi.swap(0, 1);
         }
     }
 
     fn finish(mut self) {
         self.exchange(0);
-        for Twin { direct, proxied, .. } in self.twins {
-            let (got, expected) = (proxied.finish().ok(), direct.finish().ok());
-            assert_eq!(got, expected, "at the end of:\n{}", self.history);
-        }
+        self.twins.finish();
     }
-}
-
-fn comparable(reply: &Reply) -> Reply {
-    // A refusal has its own words, DEL is sent as UNLINK, a guarded script has another SHA, and a
-    // bare UNSUBSCRIBE keeps no order.
-    const MAY_DIFFER: &str =
-        r"^(-NOPERM).*|'del'|'unlink'|[0-9a-f]{40}|(unsubscribe\r\n\$\d+\r\n\d+:)[ab]";
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(MAY_DIFFER).unwrap());
-    Reply(PATTERN.replace_all(&reply.without_id().0, b"$1$2").into_owned())
 }

@@ -2,6 +2,7 @@
 
 #![no_main]
 
+mod addresses;
 mod answers;
 mod framing;
 mod server;
@@ -16,6 +17,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'c' => answers::command_table(bytes),
         b'i' => server::info(bytes),
         b's' => server::slot_map(bytes),
+        b'n' => addresses::read(bytes),
+        b'g' => addresses::round_trip(bytes),
         _ => {}
     }
 });
