@@ -9,6 +9,8 @@ use serde_saphyr::Location;
 
 /// A wrong file can be any file, and nobody reads past this many.
 const MAX_SHOWN: usize = 100;
+/// An excerpt costs as much as its whole line, and a generated file may be a single line.
+const MAX_EXCERPTED_BYTES: usize = 256 * 1024;
 /// To word an error can take a search through all commands, so the checks stop at this many.
 const MAX_SOUGHT: usize = 500;
 
@@ -48,6 +50,7 @@ impl Source {
 pub struct Problems {
     shown: Vec<Problem>,
     count: usize,
+    excerpted_bytes: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -84,10 +87,11 @@ impl Problems {
 
     fn add(&mut self, level: Level, source: &Source, at: Option<Location>, message: &str) {
         self.count += 1;
-        if self.shown.len() == MAX_SHOWN {
+        if self.shown.len() == MAX_SHOWN || self.excerpted_bytes > MAX_EXCERPTED_BYTES {
             return;
         }
         let line = at.map_or(0, |at| at.line() as usize);
+        self.excerpted_bytes += source.content().lines().take(line).last().map_or(0, str::len);
         let text = render(level, source, at.filter(|_| line > 0), message);
         let file = source.name.clone();
         let place = self.shown.partition_point(|it| (&it.file, it.line) <= (&file, line));

@@ -66,3 +66,10 @@ fn a_file_with_no_end_of_mistakes_is_not_searched_to_its_end() {
         assert!(run.stderr.contains("and at least "), "{}", run.stderr);
     }
 }
+
+#[test]
+fn a_very_long_line_is_not_shown_for_each_of_its_mistakes() {
+    let rules = format!("{{ a: 1, b: 1, c: {} }}", "x".repeat(300_000));
+    let run = run(&folder_of(&[("rules.yaml", &rules)]), &["check", "rules.yaml"]);
+    assert!(run.status == 1 && run.stderr.contains("and 2 more"), "{}", run.stderr);
+}
