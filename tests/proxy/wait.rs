@@ -92,8 +92,12 @@ fn wait_inside_a_transaction_is_true_or_refused() {
     let replica = redis.replica();
     let proxy = Proxy::start(&redis);
     replica.freeze();
-    let replies = proxy.client().pipeline(&["INCR n", "MULTI", "WAIT 1 0", "EXEC"]);
-    assert!(replies[3] == "*1\r\n:0\r\n" || replies[3].starts_with("-EXECABORT"), "{replies:?}");
+    let preludes: [&[&str]; 3] = [&[], &["WAIT 1 10", "SETNX n 0"], &["WATCH k", "SETNX n 0"]];
+    for prelude in preludes {
+        let requests = [&["INCR n"], prelude, &["MULTI", "WAIT 1 0", "EXEC"]].concat();
+        let exec = proxy.client().pipeline(&requests).pop().unwrap();
+        assert!(exec == "*1\r\n:0\r\n" || exec.starts_with("-EXECABORT"), "{prelude:?}: {exec:?}");
+    }
 }
 
 #[test]

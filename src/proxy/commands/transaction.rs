@@ -75,7 +75,7 @@ impl Client {
             Kind::ClientTracking if super::client_ids::redirect_target(call.request).is_some() => {
                 self.refuse_unsupported(hub, call, "with REDIRECT inside MULTI")
             }
-            Kind::Wait if !self.own_link_has_all_writes() => self.refuse_unsupported(
+            Kind::Wait if !self.own_link_can_answer(call) => self.refuse_unsupported(
                 hub,
                 call,
                 "inside MULTI, where it would miss earlier writes",

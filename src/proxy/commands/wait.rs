@@ -44,16 +44,20 @@ pub(in crate::proxy) enum Doubt {
 }
 
 impl Client {
-    pub(in crate::proxy) fn own_link_has_all_writes(&self) -> bool {
+    /// Whether the client's own link can answer `wait` for all of its writes.
+    pub(in crate::proxy) fn own_link_can_answer(&self, wait: Call<'_>) -> bool {
         self.router.is_none()
+            && !self.is_split_for(wait)
             && self.wrote_on.as_ref().is_none_or(|trail| Some(trail.link) == self.own_link)
     }
 
+    fn is_split_for(&self, wait: Call<'_>) -> bool {
+        self.doubt == Doubt::Split || self.doubt == Doubt::Published && is_for_aof(wait)
+    }
+
     pub(in crate::proxy) fn wait_for_replicas(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
-        let timeout = timeout_of(call.request);
-        let is_aof = call.command.name() == "waitaof";
-        let is_split = self.doubt == Doubt::Split || is_aof && self.doubt == Doubt::Published;
-        let Some(timeout) = timeout.filter(|_| is_split || !self.own_link_has_all_writes()) else {
+        let Some(timeout) = timeout_of(call.request).filter(|_| !self.own_link_can_answer(call))
+        else {
             self.keeps_own_link = true;
             return self.forward_blocking(hub, call);
         };
@@ -64,15 +68,15 @@ impl Client {
             return self.forward(hub, call);
         }
         self.keeps_own_link = true;
-        match self.find_writes(hub, is_split) {
+        match self.find_writes(hub, self.is_split_for(call)) {
             Writes::On(link) => {
                 let deadline =
                     hub.now().checked_add(Duration::from_millis(timeout)).filter(|_| timeout > 0);
                 self.poll_replicas(hub, link, call.request.to_owned(), deadline);
                 Step::Taken
             }
-            Writes::OutOfReach(slot) => self.mark_stream(hub, slot, is_aof, true),
-            Writes::Split(slot) => self.mark_stream(hub, slot, is_aof, false),
+            Writes::OutOfReach(slot) => self.mark_stream(hub, slot, is_for_aof(call), true),
+            Writes::Split(slot) => self.mark_stream(hub, slot, is_for_aof(call), false),
             Writes::Lost => {
                 // The server may have lost them. Directly, the client would have lost its connection.
                 self.cut_off(hub);
@@ -155,6 +159,10 @@ impl Client {
         });
         Step::Waits
     }
+}
+
+fn is_for_aof(wait: Call<'_>) -> bool {
+    wait.command.name() == "waitaof"
 }
 
 /// In milliseconds. `None` if Redis will refuse it.
