@@ -95,11 +95,17 @@ impl Worker {
                 self.fail_link(key, &error);
             }
             for key in clients.drain(..) {
-                let flushed = self.clients.get_mut(key).map(|client| match client.leaving {
+                let Some(client) = self.clients.get_mut(key) else { continue };
+                let flushed = match client.leaving {
                     None => client.flush(&mut self.hub),
                     Some(_) => client.flush_and_leave(&mut self.hub),
-                });
-                if flushed.is_some_and(|flushed| flushed.is_break()) {
+                };
+                if flushed.is_break()
+                    || client
+                        .socket
+                        .watch_for_room(self.poll.registry(), client_token(key))
+                        .is_err()
+                {
                     self.remove_client(key);
                 }
             }
