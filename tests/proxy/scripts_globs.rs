@@ -42,7 +42,7 @@ fn a_near_miss_does_not_stall_redis() {
   - { name: b, match: { commands: [SADD], args: [..., a, ..., a, ..., a, ..., a, ..., b] }, action: deny }
 ";
     let redis = Redis::start();
-    let proxy = refusing(&redis).rules(rules).start();
+    let proxy = refusing(&redis).rules(rules).allow_log("many-elements").start();
     let mut client = proxy.client();
     for (last, expected) in [("y", false), ("x", true)] {
         let key = "a:".repeat(5000) + last;
