@@ -1,6 +1,8 @@
 //! A queue of bytes that holds memory only while it holds bytes.
 
 use std::cell::RefCell;
+use std::fs;
+use std::sync::LazyLock;
 
 use rlimit::Resource;
 
@@ -85,12 +87,16 @@ impl Buffer {
     }
 }
 
-/// Under a limit on address space they are not, and to reserve them would make other allocations fail.
+/// Under a limit on address space or strict overcommit they are not, and to reserve them would make
+/// other allocations fail.
 #[cold]
 fn are_unused_pages_free() -> bool {
+    static IS_STRICT: LazyLock<bool> = LazyLock::new(|| {
+        fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
+    });
     let is_unlimited =
         |resource: Resource| resource.get_soft().is_ok_and(|it| it == rlimit::INFINITY);
-    is_unlimited(Resource::AS) && is_unlimited(Resource::DATA)
+    is_unlimited(Resource::AS) && is_unlimited(Resource::DATA) && !*IS_STRICT
 }
 
 fn take_spare() -> Vec<u8> {
