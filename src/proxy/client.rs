@@ -1,7 +1,6 @@
 //! One client: its socket, what it is owed, and what it is waiting for.
 
 use std::ops::ControlFlow;
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::cache::Reader;
@@ -22,7 +21,7 @@ use crate::config::{Config, Pooling};
 use crate::net::Socket;
 use crate::rules::{Rules, Verdict};
 use crate::session::{ClientKey, Entry, Owed, Session, Window};
-use crate::upstream::{LinkKey, Trail};
+use crate::upstream::{LinkKey, Written};
 
 /// This much of a cluster's replies is worth a write, though more of their batch are to come.
 const PARTIAL_BATCH: usize = 16 * 1024;
@@ -76,8 +75,7 @@ pub(super) struct Client {
     pub(super) verdict: Option<Box<Verdict>>,
     /// When a rate limit's delay ends. It is served before the next request that can wait.
     pub(super) delayed_until: Option<Instant>,
-    pub(super) wrote_on: Option<Rc<Trail>>,
-    pub(super) doubt: super::commands::wait::Doubt,
+    pub(super) written: Written,
     /// It is from another host, and may come in only if Redis has a password.
     pub(super) unscreened: bool,
     /// In front of a cluster: what stands behind `ROUTED`.
@@ -123,8 +121,7 @@ impl Client {
             muted: false,
             verdict: None,
             delayed_until: None,
-            wrote_on: None,
-            doubt: Default::default(),
+            written: Written::default(),
             unscreened: config.protected_mode
                 && !super::access::admission::is_local(session.address.ip()),
             router: None,

@@ -4,7 +4,6 @@ use std::io;
 
 use super::client::{Client, Gait};
 use super::cluster::ROUTED;
-use super::commands::wait::Doubt;
 use super::dispatch::{Call, Step};
 use super::hub::Hub;
 use crate::command::{Channels, Kind};
@@ -80,9 +79,7 @@ impl Client {
         if call.command.may_write() {
             if let Some(link) = hub.pool.links.get_mut(self.link) {
                 link.carries_script |= call.command.runs_script();
-                if link.note_write(&mut self.wrote_on) {
-                    self.doubt = Doubt::Split;
-                }
+                self.written.note(&link.trail);
             }
             self.meter_write(hub, call);
         }

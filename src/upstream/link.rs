@@ -6,9 +6,8 @@ use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::AfterLogin;
-use super::Node;
 use super::upkeep::Stillness;
+use super::{AfterLogin, Node, Trail};
 use crate::net::{Buffer, Socket};
 use crate::resp::{MalformedReply, OwnedRequest, Scanner, frame};
 use crate::session::{ClientKey, Profile, hello_id};
@@ -81,23 +80,6 @@ pub enum LinkError {
     /// Holds the error reply.
     #[error("the server refused the handshake: {}", frame::text(.0).unwrap_or_default().escape_ascii())]
     Rejected(Vec<u8>),
-}
-
-/// Held by each client whose last write went over a link. It outlives the link.
-#[derive(Default)]
-pub struct Trail {
-    pub link: LinkKey,
-    /// The link failed, so the server may no longer have those writes.
-    pub lost: Cell<bool>,
-}
-
-impl Trail {
-    /// Notes that the client's last write went over no link of this worker's.
-    pub fn note_elsewhere(wrote_on: &mut Option<Rc<Self>>) {
-        if wrote_on.as_ref().is_none_or(|trail| !trail.lost.get()) {
-            *wrote_on = Some(Rc::default());
-        }
-    }
 }
 
 /// Requests that one client added in one turn.
@@ -313,14 +295,6 @@ impl Link {
                 self.carries_script &= !self.batches.is_empty();
             }
         }
-    }
-
-    /// Notes that a client's last write went over this link. A loss is remembered until a WAIT has heard of it.
-    /// True if the one before it went another way.
-    #[inline]
-    pub fn note_write(&self, wrote_on: &mut Option<Rc<Trail>>) -> bool {
-        wrote_on.as_ref().is_none_or(|trail| !Rc::ptr_eq(trail, &self.trail) && !trail.lost.get())
-            && wrote_on.replace(self.trail.clone()).is_some()
     }
 
     /// Its id, once it is open. Other clients may then refer to it, so it is never lent again.

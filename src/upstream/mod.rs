@@ -23,6 +23,7 @@ mod pool;
 mod sentinel;
 mod survey;
 mod topology;
+mod trail;
 mod upkeep;
 mod walk;
 
@@ -34,7 +35,7 @@ pub use flush::{FlushError, flush_scope};
 pub use info::{Database, Info};
 pub use inquiry::{Pipeline, number_or_absent};
 pub use keys::{KeysError, KeysJob, KeysQueue};
-pub use link::{Link, LinkError, LinkKey, Role, Trail};
+pub use link::{Link, LinkError, LinkKey, Role};
 pub use login::{AfterLogin, WRONG_PASSWORD};
 pub use memory::MemoryWatch;
 pub use monitor::Monitor;
@@ -43,6 +44,7 @@ pub use pool::Pool;
 pub use survey::{Survey, Surveyor};
 use tokio::sync::watch;
 pub use topology::{Shard, Topology};
+pub use trail::{Doubt, Trail, Written};
 pub use upkeep::Tenancy;
 
 use self::dialer::Dialer;

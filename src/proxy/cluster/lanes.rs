@@ -1,6 +1,5 @@
 //! A client's way to each node, and sending parts down it.
 
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::plan::Plan;
@@ -12,7 +11,7 @@ use crate::proxy::failure::unreachable_error;
 use crate::proxy::hub::Hub;
 use crate::rewrite::cluster::{Merge, SLOTS};
 use crate::session::{Protocol, Subscriptions};
-use crate::upstream::{LinkKey, Node, Role, Trail};
+use crate::upstream::{Doubt, LinkKey, Node, Role, Written};
 
 /// Nothing is sent on a link before it is open, or later requests could run while it fails. This
 /// request, which no ACL denies, tells when it is.
@@ -30,9 +29,7 @@ pub(super) struct Lane {
     pub(super) is_replica: bool,
     resting_until: Option<Instant>,
     waiting_since: Option<Instant>,
-    wrote_on: Option<Rc<Trail>>,
-    /// Earlier writes went over another link.
-    is_split: bool,
+    written: Written,
 }
 
 impl Lane {
@@ -62,8 +59,7 @@ impl Router {
                 is_replica: self.topology.all_replicas().any(|replica| replica == node),
                 resting_until: None,
                 waiting_since: None,
-                wrote_on: None,
-                is_split: false,
+                written: Written::default(),
             });
             self.lanes.len() - 1
         })
@@ -178,7 +174,7 @@ impl Router {
         part.progress = Progress::Flying { link, leading: part.leading + usize::from(part.asking) };
         self.flying += 1;
         if part.writes {
-            lane.is_split |= hub.pool.links[link].note_write(&mut lane.wrote_on);
+            lane.written.note(&hub.pool.links[link].trail);
         }
         link
     }
@@ -202,26 +198,27 @@ impl Router {
         self.lanes.retain(|lane| {
             topology.contains(&lane.node)
                 || lane.link.is_some_and(|_| self.own || lane.warming)
-                || (lane.wrote_on.is_some() && std::mem::take(&mut is_first_loss))
+                || (lane.written.last.is_some() && std::mem::take(&mut is_first_loss))
         });
     }
 
     /// Readies the links that carried the client's writes for a WAIT.
     pub(in crate::proxy) fn find_writes(&mut self, hub: &mut Hub) -> Writes {
         for lane in &mut self.lanes {
-            let Some(trail) = &lane.wrote_on else { continue };
+            let Some(trail) = &lane.written.last else { continue };
             if trail.lost.get() || !hub.pool.topology.contains(&lane.node) {
                 return Writes::Lost;
             }
             let is_own = self.own && lane.link == Some(trail.link);
-            if lane.is_split || !is_own && !hub.pool.retire_for_wait(trail.link) {
+            let is_split = lane.written.doubt == Doubt::Split;
+            if is_split || !is_own && !hub.pool.retire_for_wait(trail.link) {
                 // Any of them, since a write to one that is moving goes to another node.
                 let start = fastrand::u16(..SLOTS);
                 let mut slots = (start..SLOTS).chain(0..start);
                 match slots.find(|&slot| *hub.pool.topology.owner(slot) == lane.node) {
-                    Some(slot) if lane.is_split => return Writes::Split(Some(slot)),
+                    Some(slot) if is_split => return Writes::Split(Some(slot)),
                     Some(slot) => return Writes::OutOfReach(Some(slot)),
-                    None => lane.wrote_on = None,
+                    None => lane.written.last = None,
                 }
             }
         }
@@ -229,24 +226,23 @@ impl Router {
     }
 
     /// What is known of the writes to the owner of `slot`.
-    pub(in crate::proxy) fn trail(&mut self, slot: u16) -> (&mut Option<Rc<Trail>>, &mut bool) {
+    pub(in crate::proxy) fn written(&mut self, slot: u16) -> &mut Written {
         let lane = self.lane_of_slot(Some(slot));
-        let Lane { wrote_on, is_split, .. } = &mut self.lanes[lane];
-        (wrote_on, is_split)
+        &mut self.lanes[lane].written
     }
 
     /// Notes writes to every primary that went over no link of this worker's.
     pub(in crate::proxy) fn note_writes_elsewhere(&mut self) {
         for node in self.topology.clone().primaries() {
             let lane = self.lane_of(node);
-            Trail::note_elsewhere(&mut self.lanes[lane].wrote_on);
+            self.lanes[lane].written.note_elsewhere();
         }
     }
 
     pub(super) fn plan_wait(&mut self, hub: &Hub, owner: Owner<'_>, call: Call<'_>) -> Plan {
         let first_part = self.parts.len();
         for index in 0..self.lanes.len() {
-            let Some(link) = self.lanes[index].wrote_on.as_ref().map(|trail| trail.link) else {
+            let Some(link) = self.lanes[index].written.last.as_ref().map(|trail| trail.link) else {
                 continue;
             };
             let is_there = hub.pool.links.get(link).is_some_and(|link| {

@@ -197,8 +197,7 @@ impl Router {
                 block.writes |= call.command.may_write();
                 // Behind ASKING, the node would create a key that the slot's owner may still have.
                 if let Some(watch) = state.watch.as_mut().filter(|it| !it.asked.is_empty()) {
-                    let mut keys =
-                        call.command.keys(call.request).filter_map(|at| call.request.arg(at));
+                    let mut keys = call.keys();
                     watch.is_split |= keys.any(|key| !watch.asked.contains(key));
                 }
             }

@@ -14,7 +14,7 @@ use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
 use crate::resp::{OwnedRequest, Request, encode, frame, parse_integer};
 use crate::rewrite::cluster::slot_of;
-use crate::upstream::LinkKey;
+use crate::upstream::{Doubt, LinkKey};
 
 /// Several clients may wait on one link, so each asks for this long and then lets the next ask.
 const SLICE: Duration = Duration::from_millis(50);
@@ -33,26 +33,17 @@ pub(in crate::proxy) enum Writes {
     Lost,
 }
 
-/// What a WAIT on the link of the client's last write might miss.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(in crate::proxy) enum Doubt {
-    #[default]
-    None,
-    /// Only WAITAOF might, since a message that marked the stream is not in the AOF.
-    Published,
-    Split,
-}
-
 impl Client {
     /// Whether the client's own link can answer `wait` for all of its writes.
     pub(in crate::proxy) fn own_link_can_answer(&self, wait: Call<'_>) -> bool {
         self.router.is_none()
             && !self.is_split_for(wait)
-            && self.wrote_on.as_ref().is_none_or(|trail| Some(trail.link) == self.own_link)
+            && self.written.last.as_ref().is_none_or(|trail| Some(trail.link) == self.own_link)
     }
 
     fn is_split_for(&self, wait: Call<'_>) -> bool {
-        self.doubt == Doubt::Split || self.doubt == Doubt::Published && is_for_aof(wait)
+        self.written.doubt == Doubt::Split
+            || self.written.doubt == Doubt::Published && is_for_aof(wait)
     }
 
     pub(in crate::proxy) fn wait_for_replicas(&mut self, hub: &mut Hub, call: Call<'_>) -> Step {
@@ -86,7 +77,7 @@ impl Client {
     }
 
     fn find_writes(&mut self, hub: &mut Hub, is_split: bool) -> Writes {
-        match &self.wrote_on {
+        match &self.written.last {
             Some(trail) if trail.lost.get() => Writes::Lost,
             Some(_) if is_split && self.router.is_none() => Writes::Split(None),
             Some(trail) if hub.pool.retire_for_wait(trail.link) => Writes::On(trail.link),
@@ -138,19 +129,20 @@ impl Client {
             let key = keys.find(|key| slot.is_none_or(|slot| slot_of(key.as_bytes()) == slot));
             OwnedRequest::new(["SET", &key.unwrap_or_default(), "", "PX", "1"])
         };
-        let before = slot.and_then(|slot| self.router(hub).trail(slot).0.clone());
+        let before = slot.and_then(|slot| self.router(hub).written(slot).last.clone());
         let _ = self.ask_alone(hub, marker.as_request(), move |client, hub, reply| {
             let has_failed = frame::is_error(reply);
             if let Some(slot) = slot {
-                let (trail, is_split) = client.router(hub).trail(slot);
-                *is_split = false;
+                let written = client.router(hub).written(slot);
+                written.doubt = Doubt::None;
                 if has_failed {
-                    *trail = before;
+                    written.last = before;
                 }
             } else if let Some(link) = hub.pool.links.get(client.link).filter(|_| !has_failed) {
-                link.note_write(&mut client.wrote_on);
+                client.written.note(&link.trail);
             }
-            client.doubt = if is_message && !has_failed { Doubt::Published } else { Doubt::None };
+            client.written.doubt =
+                if is_message && !has_failed { Doubt::Published } else { Doubt::None };
             if has_failed && is_needed {
                 let is_denied = reply.starts_with(b"-NOPERM");
                 let error = if is_denied { encode::error(NO_MARKER) } else { reply.to_vec() };

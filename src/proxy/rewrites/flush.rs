@@ -4,7 +4,7 @@ use crate::proxy::client::Client;
 use crate::proxy::dispatch::{Call, Step};
 use crate::proxy::hub::Hub;
 use crate::resp::{encode, frame};
-use crate::upstream::{CallError, FlushError, Trail, flush_scope};
+use crate::upstream::{CallError, FlushError, flush_scope};
 
 impl Client {
     /// The flush runs to its end even if the client leaves, as the real one would.
@@ -35,7 +35,7 @@ impl Client {
         if hub.pool.topology.is_cluster() {
             self.router(hub).note_writes_elsewhere();
         } else {
-            Trail::note_elsewhere(&mut self.wrote_on);
+            self.written.note_elsewhere();
         }
         match result {
             Ok(()) => {
