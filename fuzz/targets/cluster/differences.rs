@@ -76,8 +76,9 @@ pub fn is_overtaken(reply: &Reply) -> bool {
     reply.starts_with("-CLUSTERDOWN redfence: the command was turned away")
 }
 
-pub fn is_watch_lost(got: &Reply, expected: &Reply) -> bool {
-    (*got == "*-1\r\n" || *got == "_\r\n") && expected.starts_with("*")
+/// Of two replies to EXEC.
+pub fn only_first_aborted(first: &Reply, second: &Reply) -> bool {
+    (*first == "*-1\r\n" || *first == "_\r\n") && second.starts_with("*")
 }
 
 /// The replies in order, and then the messages, which keep no order between nodes.

@@ -11,7 +11,7 @@ mod requests;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::{LazyLock, Mutex};
 
-use differences::{Binding, canonical, is_overtaken, is_watch_lost};
+use differences::{Binding, canonical, is_overtaken, only_first_aborted};
 use moves::{Moves, TAGS};
 use redfence_fuzz::{Client, Cluster, Heard, Proxy, RULES, Redis, Twins, eventually};
 
@@ -128,9 +128,11 @@ impl Run<'_> {
             }
             let (got, expected) = (canonical(&got), canonical(&expected));
             let difference = got.iter().zip(&expected).find(|(got, expected)| got != expected);
-            if binding.has_watched(self.servers.moves.disturbed)
-                && difference.is_some_and(|(got, expected)| is_watch_lost(got, expected))
-            {
+            let moves = &self.servers.moves;
+            if difference.is_some_and(|(got, expected)| {
+                binding.has_watched(moves.disturbed) && only_first_aborted(got, expected)
+                    || binding.has_watched(moves.returned()) && only_first_aborted(expected, got)
+            }) {
                 return Break(());
             }
             let history = self.twins.history();

@@ -16,6 +16,8 @@ pub struct Moves {
     /// Those whose move has begun, and those whose move has ended.
     pub disturbed: SlotSet,
     pub handed_over: SlotSet,
+    /// For each node, those that it has given away.
+    given_away: [SlotSet; Cluster::NODES],
 }
 
 #[derive(Clone, Copy)]
@@ -29,7 +31,14 @@ struct Open {
 impl Moves {
     pub fn new(cluster: Cluster) -> Self {
         let owners = std::array::from_fn(|tag| Cluster::first_owner(slot(tag)));
-        Self { cluster, owners, open: None, disturbed: 0, handed_over: 0 }
+        Self {
+            cluster,
+            owners,
+            open: None,
+            disturbed: 0,
+            handed_over: 0,
+            given_away: Default::default(),
+        }
     }
 
     /// Opens a slot, or takes the open one a step further. Says what it did.
@@ -61,6 +70,11 @@ impl Moves {
         is_in_the_way.then(|| self.close()).is_some()
     }
 
+    /// The slots that are back on a node that they had left.
+    pub fn returned(&self) -> SlotSet {
+        (0..TAGS.len()).map(|tag| self.given_away[self.owners[tag]] & 1 << tag).sum()
+    }
+
     /// Leaves no key, and each slot where it began.
     pub fn start_over(&mut self) {
         self.cluster.nodes.iter_mut().for_each(|node| drop(node.operator.call(&["FLUSHALL"])));
@@ -72,7 +86,7 @@ impl Moves {
                 self.close();
             }
         }
-        (self.disturbed, self.handed_over) = (0, 0);
+        (self.disturbed, self.handed_over, self.given_away) = Default::default();
     }
 
     fn open(&mut self, tag: usize, choice: usize) -> String {
@@ -90,6 +104,7 @@ impl Moves {
     fn close(&mut self) -> String {
         let Some(Open { tag, to, .. }) = self.open.take() else { return String::new() };
         self.cluster.close_slot(slot(tag), self.owners[tag], to);
+        self.given_away[self.owners[tag]] |= 1 << tag;
         self.owners[tag] = to;
         self.handed_over |= 1 << tag;
         format!("{} has moved.", TAGS[tag])
