@@ -72,8 +72,9 @@ impl Router {
         });
         watch.is_split |= watch.node != node;
         if asking {
-            watch.asked.extend(keys);
-        } else if lacks_any {
+            watch.asked.extend(keys.iter().cloned());
+        }
+        if lacks_any {
             watch.absent.extend(keys);
         }
     }
@@ -142,8 +143,9 @@ impl Router {
         if !self.is_clear(slots, writes) {
             return Plan::Later;
         }
-        let watch =
-            self.state().watch.as_ref().map(|watch| (watch.node.clone(), !watch.asked.is_empty()));
+        // Behind ASKING, a node would not know that an absent key now exists on the slot's owner.
+        let asks = |watch: &Watch| !watch.asked.is_empty() && !is_guarded;
+        let watch = self.state().watch.as_ref().map(|watch| (watch.node.clone(), asks(watch)));
         let watch = watch.map(|(node, asking)| (self.lane_of(&node), asking));
         let part = self.add_keyed(bytes, slots, writes);
         (part.leading, part.expects) = (leading, Expects::Exec { watched: watch.is_some() });

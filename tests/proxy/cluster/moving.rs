@@ -98,6 +98,21 @@ fn a_half_moved_slot_keeps_the_order_on_its_keys() {
 }
 
 #[test]
+fn a_watch_that_followed_its_slot_misses_no_key_that_is_created_elsewhere() {
+    let cluster = Cluster::start();
+    let proxy = before(&cluster).start();
+    let (mut watchers, lock) = ([proxy.client(), proxy.client()], key_in(0, "lock"));
+    let slot = slot_of(lock.as_bytes());
+    cluster.open_slot(slot, 0, 1);
+    watchers.iter_mut().for_each(|watcher| watcher.ok(["WATCH", &lock]));
+    cluster.nodes[0].ok(format!("CLUSTER SETSLOT {slot} STABLE"));
+    cluster.nodes[0].ok(["SET", &lock, "taken"]);
+    for (watcher, request) in watchers.iter_mut().zip(["PING", &format!("SET {lock} mine")]) {
+        assert!(watcher.pipeline(&["MULTI", request, "EXEC"])[2].is_nil(), "{request}");
+    }
+}
+
+#[test]
 fn a_script_whose_error_reads_like_a_redirect_runs_once() {
     let cluster = Cluster::start();
     let proxy = before(&cluster).rules("extends: none").start();
