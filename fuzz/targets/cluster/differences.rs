@@ -34,6 +34,11 @@ impl Binding {
         self.ever_subscribed
     }
 
+    /// Redis ends a subscriber's watches when it refuses its EXEC, and the proxy does not.
+    pub fn may_keep_watch(&self, line: &str) -> bool {
+        line == "EXEC" && !self.is_in_multi() && self.watched != 0
+    }
+
     /// False if the request must get CROSSSLOT.
     pub fn admits(&mut self, line: &str, slots: SlotSet) -> bool {
         let is_one = |slots: SlotSet| slots.count_ones() <= 1;

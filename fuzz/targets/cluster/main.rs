@@ -82,7 +82,8 @@ impl Run<'_> {
     }
 
     fn request(&mut self, choice: usize) {
-        if let Some(line) = requests::choose(choice, self.bindings[0].is_in_multi()) {
+        let line = requests::choose(choice, self.bindings[0].is_in_multi());
+        if let Some(line) = line.filter(|line| !self.bindings[0].may_keep_watch(line)) {
             self.queue(line);
         }
     }
