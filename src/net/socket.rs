@@ -20,7 +20,6 @@ const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
 /// To copy this much costs about as much as one more write.
 const WORTH_A_WRITE: usize = 64 * 1024;
-const BOTH_WAYS: Interest = Interest::READABLE.add(Interest::WRITABLE);
 
 pub enum Received<'a> {
     Bytes(&'a [u8]),
@@ -57,44 +56,18 @@ pub struct Socket {
     pub outbox: Buffer,
     readable: bool,
     writable: bool,
-    hears_of_room: bool,
     hung_up: bool,
     broken: bool,
 }
 
 impl Socket {
-    /// For a connection that is being opened. Events are edge-triggered.
+    /// Registers `stream` once and for all: events are edge-triggered.
     pub fn new(stream: Stream, registry: &Registry, token: Token) -> io::Result<Self> {
-        Self::register(stream, registry, token, BOTH_WAYS)
-    }
-
-    /// A connection that has been accepted has room, and often its first request too. To be told
-    /// so would take a turn. Its owner must call `watch_for_room` after writing.
-    pub fn accepted(stream: Stream, registry: &Registry, token: Token) -> io::Result<Self> {
-        let mut socket = Self::register(stream, registry, token, Interest::READABLE)?;
-        (socket.readable, socket.writable) = (true, true);
-        Ok(socket)
-    }
-
-    /// Has an event come when there is room again, if a write has found none.
-    #[inline]
-    pub fn watch_for_room(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
-        if self.writable || std::mem::replace(&mut self.hears_of_room, true) {
-            return Ok(());
-        }
-        registry.reregister(&mut SourceFd(&self.stream.as_raw_fd()), token, BOTH_WAYS)
-    }
-
-    fn register(
-        stream: Stream,
-        registry: &Registry,
-        token: Token,
-        interest: Interest,
-    ) -> io::Result<Self> {
         let (stream, tls) = match stream {
             Stream::Tcp(stream, tls) => (OwnedFd::from(stream), tls),
             Stream::Unix(stream) => (stream.into(), None),
         };
+        let interest = Interest::READABLE | Interest::WRITABLE;
         registry.register(&mut SourceFd(&stream.as_raw_fd()), token, interest)?;
         Ok(Self {
             stream: stream.into(),
@@ -103,7 +76,6 @@ impl Socket {
             outbox: Buffer::default(),
             readable: false,
             writable: false,
-            hears_of_room: interest.is_writable(),
             hung_up: false,
             broken: false,
         })

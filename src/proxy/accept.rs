@@ -70,14 +70,12 @@ impl Worker {
                 let adopted = worker.clients.try_insert_with_key(|key| {
                     let session = Session::new(id, address, local_address, worker.hub.now());
                     let session = Session { socket_path, ..session };
-                    let socket =
-                        Socket::accepted(stream, worker.poll.registry(), client_token(key))?;
+                    let socket = Socket::new(stream, worker.poll.registry(), client_token(key))?;
                     io::Result::Ok(Client::new(key, socket, session, &worker.hub.services.config))
                 });
                 worker.hub.counts.connections += u64::from(adopted.is_ok());
                 if let Ok(key) = adopted {
                     worker.clients[key].take_seat(&mut worker.hub);
-                    worker.clients[key].schedule(&mut worker.hub);
                 }
             };
             match id as usize % self.hub.workers.count() {

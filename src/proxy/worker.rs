@@ -95,17 +95,11 @@ impl Worker {
                 self.fail_link(key, &error);
             }
             for key in clients.drain(..) {
-                let Some(client) = self.clients.get_mut(key) else { continue };
-                let flushed = match client.leaving {
+                let flushed = self.clients.get_mut(key).map(|client| match client.leaving {
                     None => client.flush(&mut self.hub),
                     Some(_) => client.flush_and_leave(&mut self.hub),
-                };
-                if flushed.is_break()
-                    || client
-                        .socket
-                        .watch_for_room(self.poll.registry(), client_token(key))
-                        .is_err()
-                {
+                });
+                if flushed.is_some_and(|flushed| flushed.is_break()) {
                     self.remove_client(key);
                 }
             }
