@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// How long one step may keep Redis from its other clients.
-const STEP: Duration = Duration::from_micros(400);
+const STEP: Duration = Duration::from_micros(450);
 /// Every so many steps, one of COUNT 1 measures the round trip, which is not work of ours.
 const STEPS_PER_BASELINE: u32 = 32;
 const FIRST_COUNT: f64 = 250.0;
