@@ -221,7 +221,7 @@ impl Client {
     /// Answers the request in hand, after all earlier ones.
     pub(super) fn answer(&mut self, reply: &[u8]) {
         match (self.muted, self.owed.is_empty()) {
-            (true, _) => {}
+            (true, _) => self.take_muted(reply),
             (false, true) => self.socket.outbox.push(reply),
             (false, false) => self.owed.push(Entry::Local(reply.to_vec())),
         }

@@ -4,7 +4,7 @@ use super::client::Client;
 use super::hub::Hub;
 use super::worker::Worker;
 use crate::net::Received;
-use crate::resp::Scanner;
+use crate::resp::{Scanner, frame};
 use crate::session::{ClientKey, Entry, Sense, Session, is_cluster_hello};
 use crate::upstream::{Hint, Link, LinkError, LinkKey, Role, WRONG_PASSWORD};
 
@@ -210,7 +210,7 @@ impl Client {
         let most = if self.own_link == Some(key) { 1 } else { unanswered };
         if self.own_link == Some(key)
             && link.scanner.is_between_replies()
-            && (unanswered == 0 || self.may_be_push(first_byte))
+            && (unanswered == 0 || self.may_be_push(first_byte) || self.may_hide_push(first_byte))
         {
             return Treatment::Gather;
         }
@@ -233,6 +233,22 @@ impl Client {
             b'*' => self.session.in_subscribed_mode(),
             b'+' => self.session.monitoring,
             _ => false,
+        }
+    }
+
+    /// Up to 7.0, Redis puts the pushes that a transaction causes among the elements of EXEC's reply.
+    fn may_hide_push(&mut self, first_byte: u8) -> bool {
+        first_byte == b'*'
+            && self.gets_pushes()
+            && matches!(self.owed.front(), Some(Entry::Muted(_)))
+    }
+
+    /// With its replies off, a client still gets its pushes.
+    pub(super) fn take_muted(&mut self, reply: &[u8]) {
+        if self.gets_pushes() {
+            frame::elements(reply)
+                .filter(|it| frame::is_push(it))
+                .for_each(|it| self.take_push(it));
         }
     }
 
@@ -287,6 +303,7 @@ impl Client {
                 self.socket.outbox.push(frame);
             }
             Some(Entry::Confirm(expected)) if !expected.muted => self.socket.outbox.push(frame),
+            Some(Entry::Muted(_)) => self.take_muted(frame),
             _ => {}
         }
         self.owed.settle(1);

@@ -93,6 +93,20 @@ fn client_reply_silences_replies_but_not_commands() {
 }
 
 #[test]
+fn with_replies_off_a_client_still_hears_what_its_own_transaction_publishes() {
+    let redis = Redis::start();
+    let proxy = Proxy::start(&redis);
+    // The second has the proxy read EXEC's reply.
+    for other in ["PING", "CLIENT SETNAME shop"] {
+        let mut client = proxy.client();
+        client.pipeline(&["HELLO 3", "SUBSCRIBE news"]);
+        client.send_raw(pipeline(&["CLIENT REPLY OFF", "MULTI", "PUBLISH news x", other, "EXEC"]));
+        assert_eq!(client.read(), ">3\r\n$7\r\nmessage\r\n$4\r\nnews\r\n$1\r\nx\r\n", "{other}");
+        client.ok("CLIENT REPLY ON");
+    }
+}
+
+#[test]
 fn a_blank_line_uses_up_a_skip() {
     let pair = Pair::start();
     let mut client = pair.client();

@@ -125,7 +125,9 @@ impl Client {
                     client.or_fail(hub, step);
                 });
             }
-            if !muted {
+            if muted {
+                client.take_muted(reply);
+            } else {
                 client.socket.outbox.push(&own);
             }
             if holds {
