@@ -17,8 +17,9 @@ pub struct Topology {
 
 #[derive(Clone, PartialEq)]
 struct Cluster {
-    /// For each slot, a place in `primaries`. A slot that nobody serves has the first, which says so.
-    owners: Box<[u16]>,
+    /// The first slot of each run with one owner, and its place in `primaries`. A slot that nobody
+    /// serves has the first, which says so. A table of all slots would not stay in the CPU's cache.
+    runs: Vec<(u16, u16)>,
     /// For each primary.
     replicas: Vec<Vec<Node>>,
     /// Primaries that a redirect named, but that own no slot yet.
@@ -64,8 +65,11 @@ impl Topology {
             replicas.push(Vec::new());
         }
         newcomers.retain(|node| !primaries.contains(node));
+        let mut runs: Vec<_> = (0..).zip(owners).collect();
+        runs.dedup_by_key(|(_, owner)| *owner);
+        runs.shrink_to_fit();
         let cluster = Cluster {
-            owners: owners.into(),
+            runs,
             replicas,
             newcomers,
             fingerprint: Crc::<u64>::new(&CRC_64_XZ).checksum(description.as_bytes()),
@@ -123,6 +127,7 @@ impl Topology {
 
     #[inline]
     fn place(&self, slot: u16) -> usize {
-        self.cluster.as_ref().map_or(0, |cluster| cluster.owners[usize::from(slot)].into())
+        let Some(Cluster { runs, .. }) = &self.cluster else { return 0 };
+        runs[runs.partition_point(|&(first, _)| first <= slot) - 1].1.into()
     }
 }
