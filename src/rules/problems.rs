@@ -91,18 +91,19 @@ impl Problems {
             return;
         }
         let line = at.map_or(0, |at| at.line() as usize);
-        self.excerpted_bytes += source.content().lines().take(line).last().map_or(0, str::len);
-        let text = render(level, source, at.filter(|_| line > 0), message);
+        let (text, line_len) = render(level, source, at.filter(|_| line > 0), message);
+        self.excerpted_bytes += line_len;
         let file = source.name.clone();
         let place = self.shown.partition_point(|it| (&it.file, it.line) <= (&file, line));
         self.shown.insert(place, Problem { file, line, text });
     }
 }
 
-fn render(level: Level, source: &Source, at: Option<Location>, message: &str) -> String {
+/// The text, and the length of the line that it quotes.
+fn render(level: Level, source: &Source, at: Option<Location>, message: &str) -> (String, usize) {
     let Some(at) = at else {
         let title = level.primary_title(format!("{}: {message}", source.name));
-        return Renderer::plain().render(&[annotate_snippets::Group::with_title(title)]);
+        return (Renderer::plain().render(&[annotate_snippets::Group::with_title(title)]), 0);
     };
     let number = at.line() as usize;
     let mut lines = source.content().lines();
@@ -123,7 +124,8 @@ fn render(level: Level, source: &Source, at: Option<Location>, message: &str) ->
         .path(&source.name)
         .line_start(number)
         .annotation(AnnotationKind::Primary.span(span));
-    Renderer::plain().render(&[level.primary_title(without_secrets(&message)).element(excerpt)])
+    let report = level.primary_title(without_secrets(&message)).element(excerpt);
+    (Renderer::plain().render(&[report]), written.len())
 }
 
 /// Keeps each character's column.
