@@ -163,7 +163,7 @@ impl Rules {
             Some(Action::Deny) => is_total(rule),
             action => action == Some(Action::Allow),
         });
-        decider.is_none_or(|rule| rule.action == Some(Action::Allow))
+        decider.is_none_or(Rule::permits)
     }
 
     /// The rules without keys that reach `command`, and those that match `key`.

@@ -81,8 +81,7 @@ fn shared_concern(first: &Rule, second: &Rule, table: &Table) -> Option<String> 
         }
         // It needs every key to match, where a later rule needs one.
         Some(Action::Allow) if first.matcher.has_keys() => {
-            second.action == Some(Action::Allow)
-                || second.matcher.key_globs == first.matcher.key_globs
+            second.permits() || second.matcher.key_globs == first.matcher.key_globs
         }
         Some(_) => true,
     };
@@ -109,7 +108,7 @@ fn shared_concern(first: &Rule, second: &Rule, table: &Table) -> Option<String> 
 
 /// An `allow` that names no command, with none of the operator's rules behind it to override.
 fn idle_allow(rule: &Rule, last_to_restrict: Option<&Rule>, table: &Table) -> Option<String> {
-    let is_idle = rule.action == Some(Action::Allow)
+    let is_idle = rule.permits()
         && last_to_restrict.is_none_or(|other| other.id < rule.id)
         && !rule.reached(table).any(|command| names(rule, command));
     is_idle.then(|| {

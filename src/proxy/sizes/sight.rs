@@ -181,8 +181,7 @@ pub(super) fn memory(
     call: Call<'_>,
     read: &mut dyn FnMut(Probe) -> Option<Reading>,
 ) -> Option<u64> {
-    let keys = call.keys();
-    let readings: Vec<_> = keys.map(|key| read(Probe::memory(key))).collect();
+    let readings: Vec<_> = call.keys().map(|key| read(Probe::memory(key))).collect();
     readings.into_iter().map(|reading| Some(reading?.amount)).sum()
 }
 

@@ -164,7 +164,7 @@ fn condition(step: Step) -> String {
         _ => {}
     }
     let mut parts = vec![if step.yields_to_spare() { "not spared" } else { "true" }.to_owned()];
-    let (matcher, permits) = (&step.rule.matcher, step.permits());
+    let (matcher, permits) = (&step.rule.matcher, step.rule.permits());
     let list = |globs: &[Vec<u8>], any: Option<&[u8]>| {
         let item = |glob: &Vec<u8>| {
             if any == Some(glob) { "true".into() } else { pattern::from_glob(glob) }

@@ -75,10 +75,6 @@ impl<'a> Step<'a> {
         Self { rule, effect, first_arg: 1, spelling: None, is_certain: true }
     }
 
-    pub fn permits(&self) -> bool {
-        self.rule.permits()
-    }
-
     pub fn yields_to_spare(&self) -> bool {
         matches!(self.effect, Effect::Deny | Effect::Warn) && !self.rule.origin.is_pack
     }
@@ -91,7 +87,7 @@ impl<'a> Step<'a> {
             matcher.has_keys().then(|| self.matches_keys(command, call?)),
             matcher.has_args().then(|| {
                 let request = call.filter(|call| call.complete)?.request;
-                Some(matcher.holds_for_args(request, self.first_arg.into(), self.permits()))
+                Some(matcher.holds_for_args(request, self.first_arg.into(), self.rule.permits()))
             }),
         ];
         let is = |answer| parts.contains(&Some(answer));
@@ -101,15 +97,15 @@ impl<'a> Step<'a> {
     /// One key settles it: for an `allow` a key that does not match, and otherwise one that does.
     fn matches_keys(&self, command: &Command, call: Known) -> Option<bool> {
         let keys = || command.key_names(call.request);
-        if keys().any(|key| self.rule.matcher.holds_for_key(key) != self.permits()) {
-            return Some(!self.permits());
+        if keys().any(|key| self.rule.matcher.holds_for_key(key) != self.rule.permits()) {
+            return Some(!self.rule.permits());
         }
         let is_known = |run| match run {
             KeyRun::Fixed { last, .. } => last < call.request.argc(),
             _ => false,
         };
         (call.complete || command.key_runs().all(is_known))
-            .then(|| self.permits() && keys().next().is_some())
+            .then(|| self.rule.permits() && keys().next().is_some())
     }
 }
 
